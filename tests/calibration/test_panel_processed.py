@@ -40,3 +40,9 @@ def test_a_swap_shows(shot):
     assert looks_swapped([Pair(clean, shot[1])])
     assert not looks_swapped([Pair(shot[1], clean)])
     assert not looks_swapped([Pair(0.5 * clean, clean)])
+
+
+def test_the_noise_of_low_light_is_no_sign_of_a_swap(shot):
+    clean = planes(panel.framed(shot[0]))
+    noise = np.random.default_rng(0).normal(0, 0.005, clean.shape).astype(np.float32)
+    assert not looks_swapped([Pair(clean / 40 + noise, clean)])

@@ -26,6 +26,8 @@ _CLEARLY_BETTER = 0.9
 """What a move must leave of the mismatch, at most."""
 _MOST_PIXELS = 1_000_000
 _CLEARLY_SHARPER = 1.05
+_LOW_LIGHT = 0.25
+"""A picture with less of the other's light is the capture, though its noise may look crisp."""
 
 
 def align_processed(pair: Pair) -> Pair:
@@ -52,7 +54,11 @@ def align_processed(pair: Pair) -> Pair:
 
 def looks_swapped(pairs: Iterable[Pair]) -> bool:
     """Whether most captures are crisper than their clean pictures, which no panel can do."""
-    votes = [_crispness(p.captured) > _CLEARLY_SHARPER * _crispness(p.clean) for p in pairs]
+    votes = [
+        pair.captured.mean() > _LOW_LIGHT * pair.clean.mean()
+        and _crispness(pair.captured) > _CLEARLY_SHARPER * _crispness(pair.clean)
+        for pair in pairs
+    ]
     return 2 * sum(votes) > len(votes)
 
 
