@@ -12,6 +12,7 @@ CEILING_DB = 60.0
 LEAST_LOG_UNCERTAINTY = -8.0
 # Under a quarter of a level of 8 bits.
 LEAST_ROUGHNESS = 8e-4
+DIMMEST_LAMP = 1.5
 
 
 class LossWeights(Section, frozen=True):
@@ -22,6 +23,8 @@ class LossWeights(Section, frozen=True):
     """PSNR after the sRGB curve, where an error in the dark counts as much as it shows."""
     l1: float = Field(default=0.0, ge=0)
     hf_udl: float = Field(default=0.5, ge=0)
+    lamps: float = Field(default=5.0, ge=0)
+    """How far a simulated lamp falls short of white. A squared error alone leaves it grey."""
     side_outputs: float = Field(default=1.0, ge=0)
     """Multiplies the weight of every level but the first, which is 1 / 2^level."""
     distillation: float = Field(default=1.0, ge=0)
@@ -65,10 +68,13 @@ def laplacian(planes: Tensor) -> Tensor:
 
 
 def restoration_losses(
-    prediction: Prediction, clean: Tensor, weights: LossWeights, taught: Tensor | None = None
+    prediction: Prediction, scene: Tensor, weights: LossWeights, taught: Tensor | None = None
 ) -> dict[str, Tensor]:
-    """Each term at full size, unweighted, and "loss": the weighted sum over terms and levels."""
-    reported = {}
+    """Each term at full size, unweighted, and "loss": the weighted sum over terms and levels.
+
+    `scene` is the clean picture, which may run above full scale.
+    """
+    reported, clean = {}, scene.clamp_max(1)
     total = clean.new_zeros(())
     for level, image in enumerate(prediction.images):
         level_weight = weights.side_outputs / 2**level if level else 1.0
@@ -87,6 +93,8 @@ def restoration_losses(
             terms["l1"] = (image - target).abs().mean()
         if weights.hf_udl and level < len(prediction.log_uncertainties):
             terms["hf_udl"] = hf_udl(image, target, prediction.log_uncertainties[level].float())
+        if weights.lamps and not level:
+            terms["lamps"] = mean_where((1 - image).relu(), scene > DIMMEST_LAMP)
         if taught is not None and not level:
             terms["distillation"] = psnr_loss(_forgive_overexposure(image, taught), taught)
         for name, term in terms.items():
@@ -94,6 +102,11 @@ def restoration_losses(
         if not level:
             reported = {f"{name}_loss": term for name, term in terms.items()}
     return {"loss": total} | reported
+
+
+def mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    """Each frame weighs the same, unless it has next to nothing to count."""
+    return ((values * counted).sum((1, 2, 3)) / (counted.sum((1, 2, 3)) + 100)).mean()
 
 
 def encode_srgb(light: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from underglass.transfer import from_unit, to_unit
 LONGEST_SIDE = 1024
 """Larger photos are shrunk, which bounds memory and removes their own noise and JPEG blocks."""
 FLAT_SHARE = 0.04
-LAMP_SHARE = 0.15
+LAMP_SHARE = 0.25
 
 
 class PhotoScenes:
@@ -36,7 +36,7 @@ class PhotoScenes:
     def natural(self, height: int, width: int, chance: Random) -> Tensor:
         """As a webcam sees the world: any exposure, often sharp, sometimes flat or with lamps."""
         if chance.random() < FLAT_SHARE:
-            return self._flat(height, width, chance)
+            return self.flat(height, width, chance)
         scene = self._photo(height, width, _log_uniform(0.9, 2.5, chance), chance)
         scene = scene * self._colour(min(_log_uniform(0.15, 2.5, chance), 1.1), 0.1, chance)
         if chance.random() < LAMP_SHARE:
@@ -51,6 +51,16 @@ class PhotoScenes:
         down, across = self._coordinates(height, width)
         falloff = 1 + chance.uniform(0.1, 0.5) * (across**2 + 0.4 * down**2)
         return (scene + chance.uniform(0.002, 0.03)) / falloff**2
+
+    def flat(self, height: int, width: int, chance: Random) -> Tensor:
+        """One colour, or a ramp."""
+        colour = self._colour(
+            max(chance.uniform(-0.1, 1.1), 0) ** 2, chance.choice((0, 0.5)), chance
+        )
+        down, across = self._coordinates(height, width)
+        slope = chance.choice((0, 0, 0.5))
+        ramp = 1 + slope * (chance.uniform(-1, 1) * down + chance.uniform(-1, 1) * across)
+        return colour * ramp
 
     def _photo(self, height: int, width: int, zoom: float, chance: Random) -> Tensor:
         photo = chance.choice(self._photos)
@@ -69,23 +79,14 @@ class PhotoScenes:
         encoded = functional.interpolate(photo[None] / 255, (height, width), mode="bicubic")[0]
         return encoded.clamp_min(0) ** chance.uniform(1.7, 2.5)
 
-    def _flat(self, height: int, width: int, chance: Random) -> Tensor:
-        colour = self._colour(
-            max(chance.uniform(-0.1, 1.1), 0) ** 2, chance.choice((0, 0.5)), chance
-        )
-        down, across = self._coordinates(height, width)
-        slope = chance.choice((0, 0, 0.5))
-        ramp = 1 + slope * (chance.uniform(-1, 1) * down + chance.uniform(-1, 1) * across)
-        return colour * ramp
-
     def _light_lamp(self, scene: Tensor, chance: Random) -> None:
         down, across = self._coordinates(*scene.shape[1:])
         distance = scene.new_zeros(())
         for position, side in ((down, scene.shape[1]), (across, scene.shape[2])):
             radius = _log_uniform(2, 24, chance)
             distance = distance + ((position - chance.uniform(-1, 1)) * side / 2 / radius) ** 2
-        glow = (-(distance ** chance.choice((1, 3)))).exp()
-        scene += glow * self._colour(_log_uniform(1, 16, chance), 0.15, chance)
+        glow = (-(distance ** chance.choice((1, 3, 8)))).exp()
+        scene += glow * self._colour(_log_uniform(1, 50, chance), 0.15, chance)
 
     def _colour(self, level: float, cast: float, chance: Random) -> Tensor:
         channels = [level * math.exp(chance.gauss(0, cast)) for _ in range(3)]

@@ -15,6 +15,8 @@ from underglass_train.rgb.optics import Optics
 from underglass_train.rgb.photos import PhotoScenes
 
 DISPLAYED_SHARE = 0.5
+CARD_SHARE = 0.06
+"""Batches of flat frames without noise, in which the least pattern at the border counts."""
 
 
 class SimulatedPairs:
@@ -34,14 +36,19 @@ class SimulatedPairs:
     def batch(
         self, count: int, height: int, width: int, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        """Captures and their clean scenes, each (count, 3, height, width), linear in 0..1."""
+        """Captures in 0..1 and their unclipped scenes, each (count, 3, height, width), linear."""
         chance = Random(generator.initial_seed())
-        sides = [side + -side % HALO_STEP + 2 * self._optics.margin for side in (height, width)]
+        margins = 2 * self._optics.margin
+        sides = height + -height % HALO_STEP + margins, width + -width % HALO_STEP + margins
+        if chance.random() < CARD_SHARE:
+            cards = torch.stack([self._scenes.flat(*sides, chance) for _ in range(count)])
+            captured = self._optics.capture(cards)[..., :height, :width].clamp(0, 1)
+            return captured, self._optics.crop(cards)[..., :height, :width]
         displayed = chance.random() < DISPLAYED_SHARE
         draw = self._scenes.displayed if displayed else self._scenes.natural
-        scenes = torch.stack([draw(sides[0], sides[1], chance) for _ in range(count)])
+        scenes = torch.stack([draw(*sides, chance) for _ in range(count)])
         light = self._optics.capture(scenes, chance, staged=displayed)[..., :height, :width]
         captured = self._noise.add(light, chance, generator).clamp(0, 1)
         if displayed or chance.random() < 0.5:
             captured = (captured * 255).round() / 255
-        return captured, self._optics.crop(scenes)[..., :height, :width].clamp(0, 1)
+        return captured, self._optics.crop(scenes)[..., :height, :width]

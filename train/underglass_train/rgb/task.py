@@ -109,8 +109,9 @@ class RgbTask(Task):
         scores = defaultdict(list)
         for name, captured, clean in self._unseen_pairs():
             restored = self._encoded(self.network.restore(captured).clamp(0, 1))
+            target = self._encoded(clean.clamp_max(1))
             for kind, picture in (("capture", self._encoded(captured)), ("psnr", restored)):
-                scores[f"{name}_{kind}_db"].append(-psnr_loss(picture, self._encoded(clean)))
+                scores[f"{name}_{kind}_db"].append(-psnr_loss(picture, target))
         means = {name: torch.stack(values).mean().item() for name, values in scores.items()}
         return means | ({SWAPPED: 1.0} if self._looks_swapped else {})
 

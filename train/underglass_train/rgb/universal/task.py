@@ -13,7 +13,13 @@ from torch.nn import functional
 from underglass_calibration.panel.inverting.core import CELL
 from underglass_train.draws import Draws
 from underglass_train.rgb.data import RgbData
-from underglass_train.rgb.losses import LossWeights, encode_srgb, psnr_loss, restoration_losses
+from underglass_train.rgb.losses import (
+    LossWeights,
+    encode_srgb,
+    mean_where,
+    psnr_loss,
+    restoration_losses,
+)
 from underglass_train.rgb.network import Prediction
 from underglass_train.rgb.photos import split_pictures
 from underglass_train.rgb.task import RgbTask
@@ -28,7 +34,7 @@ HELD_OUT_PANELS = 32
 _SAMPLES_AT_ONCE = 4
 _FAINT_FLARE = 0.02
 # Beside the picture's own loss, which is in dB.
-_WEIGHTS = {"flare_loss": 4.0, "excess_loss": 0.3, "highlight_loss": 5.0, "lamp_loss": 5.0}
+_WEIGHTS = {"flare_loss": 4.0, "excess_loss": 0.3, "highlight_loss": 5.0}
 
 
 class RoomTask(Task):
@@ -83,13 +89,9 @@ class RoomTask(Task):
         restored = _compressed(functional.pixel_shuffle(found.cells, CELL) * batch["brightening"])
         clean = batch["clean"] * batch["brightening"]
         prediction = Prediction((restored,), (found.log_uncertainty,))
-        losses = restoration_losses(prediction, clean.clamp_max(1), self._weights)
+        losses = restoration_losses(prediction, clean, self._weights)
         highlights = batch["is_unclipped"] & (clean > 1)
-        extra = {
-            "highlight_loss": _mean_where((restored - _compressed(clean)).abs(), highlights),
-            # Unsure which clipped spot is the lamp, a squared error would make each of them grey.
-            "lamp_loss": _mean_where((1 - restored).relu(), clean > 1.5),
-        }
+        extra = {"highlight_loss": mean_where((restored - _compressed(clean)).abs(), highlights)}
         if found.flare is not None:
             extra |= _flare_losses(found.flare, batch)
         total = losses["loss"] + sum(_WEIGHTS[name] * term for name, term in extra.items())
@@ -130,13 +132,8 @@ def _flare_losses(flare: Flare, batch: Batch) -> dict[str, Tensor]:
     errors = (functional.softplus(flare.log_excess) - excess.log1p()).abs()
     return {
         "flare_loss": misses,
-        "excess_loss": _mean_where(errors, clipped & batch["is_physical"]),
+        "excess_loss": mean_where(errors, clipped & batch["is_physical"]),
     }
-
-
-def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
-    """Each frame weighs the same, unless it has next to nothing to count."""
-    return ((values * counted).sum((1, 2, 3)) / (counted.sum((1, 2, 3)) + 100)).mean()
 
 
 def _compressed(light: Tensor) -> Tensor:
