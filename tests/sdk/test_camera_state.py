@@ -124,6 +124,12 @@ def test_each_frame_of_a_stream_or_a_feed_has_its_own_state(camera):
     np.testing.assert_allclose(results.get(timeout=60).image, 0.1, atol=1e-6)
 
 
+def test_a_stream_adds_the_display_to_a_state_that_came_from_the_camera(camera):
+    frames = [(BLACK, 0.0, CameraState(gain=16))]
+    with pytest.raises(SettingError, match="cannot use the state's display"):
+        list(camera.stream(frames, state=lambda: CameraState(display=(1, 1, 1))))
+
+
 @pytest.mark.parametrize("value", [-1, np.nan, np.inf, "high", None])
 @pytest.mark.parametrize("name", ["gain", "exposure", "display"])
 def test_a_state_that_cannot_be_is_refused_by_name(name, value):

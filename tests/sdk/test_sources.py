@@ -6,7 +6,14 @@ import pytest
 
 from tests.sdk.cameras import PATIENCE, SteppedCamera, numbered, stream_threads, wait_until
 from tests.sdk.clips import flat, make_clip
-from underglass import Source, SourceError, SourceTimeoutError, UnderglassError, open_source
+from underglass import (
+    CameraState,
+    Source,
+    SourceError,
+    SourceTimeoutError,
+    UnderglassError,
+    open_source,
+)
 from underglass.errors import FileError, MissingDependencyError
 from underglass.images import write_image
 from underglass.tof.files import FileSettings
@@ -179,6 +186,29 @@ def test_a_webcam_gives_rgb_until_it_is_unplugged(webcam, tmp_path, name):
     assert set(seen) == {(0, 0, 255)}
     assert len(seen) + source.dropped == 2
     wait_until(lambda: webcam.released)
+
+
+@on_linux
+def test_a_webcam_reports_its_state_in_multiples_of_the_calibrations(webcam):
+    webcam.settings |= {cv2.CAP_PROP_GAIN: 64, cv2.CAP_PROP_EXPOSURE: 78}
+    with open_source(2, calibrated={"gain": 16, "exposure": 156}, timeout=PATIENCE) as source:
+        assert source.next_arrival().state == CameraState(gain=4, exposure=0.5)
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("calibrated", "words"),
+    [
+        ({"gain": 0}, "gain is 0"),
+        ({"iso": 100}, "iso is 100"),
+        ({"gain": 8}, "not report its gain"),
+    ],
+)
+def test_a_state_that_a_webcam_cannot_report_is_refused(webcam, calibrated, words):
+    webcam.settings[cv2.CAP_PROP_GAIN] = -1
+    with pytest.raises(UnderglassError, match=words):
+        open_source(2, calibrated=calibrated)
+    assert webcam.released
 
 
 @on_linux

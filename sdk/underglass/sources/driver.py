@@ -44,6 +44,13 @@ class Driver(ABC):
     def close(self) -> None:
         """Frees the device."""
 
+    def report_state(self, calibrated: Mapping[str, float]) -> None:
+        """From now on, gives each frame with these controls as multiples of these values."""
+        raise SettingError(
+            f"{self.info.name} does not report its gain or exposure; leave `calibrated` out, and "
+            "give stream() a state"
+        )
+
 
 def parse_settings(query: str, choices: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """The settings in `a=1&b=2`. Those that it leaves out take their first choice."""

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Mapping
+from contextlib import ExitStack
 from numbers import Integral
 from pathlib import Path
 
@@ -23,13 +25,15 @@ def open_source(
     rate: float | None = None,
     timeout: float | None = DEFAULT_TIMEOUT,
     settings: FileSettings | None = None,
+    calibrated: Mapping[str, float] | None = None,
 ) -> Source:
     """Opens a camera, a GStreamer pipeline, a video, a folder or recorded ToF frames.
 
     `size` (width, height) and `rate` are asked of an RGB camera; `rate` also times a folder's
     frames. `timeout` is the longest wait for a camera's frame, in seconds. `settings` supplies what
     recorded ToF frames do not say of themselves; with it, picture files are read as depth, and
-    a video gives its depth track.
+    a video gives its depth track. `calibrated` holds a V4L2 camera's "gain", "exposure" or both, as
+    its driver gave them during calibration; each frame then comes with its `CameraState`.
     """
     if isinstance(name, bool) or not isinstance(name, Integral | str | os.PathLike):
         raise SettingError(f"the source is {name!r:.40}; give {_CHOICES}")
@@ -42,6 +46,11 @@ def open_source(
         driver, timeout = open_files(Path(text), mode, settings), None
     else:
         driver = _open_device(text, mode)
+    with ExitStack() as on_failure:
+        on_failure.callback(driver.close)
+        if calibrated:
+            driver.report_state(calibrated)
+        on_failure.pop_all()
     return Source(driver, live=driver.live, timeout=timeout, info=driver.info)
 
 

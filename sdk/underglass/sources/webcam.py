@@ -3,20 +3,24 @@
 import math
 import os
 import sys
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import cv2
 
-from underglass.errors import SourceError
+from underglass.camera_state import CameraState
+from underglass.errors import SettingError, SourceError
 from underglass.sources.driver import Driver, Mode
 from underglass.streams.source import IDLE, SourceInfo
 
 DEVICES = Path("/dev")
 # One failed read is a torn USB transfer; this many are an unplugged camera.
 _MAX_FAILURES_IN_A_ROW = 10
+_CONTROLS = {"gain": cv2.CAP_PROP_GAIN, "exposure": cv2.CAP_PROP_EXPOSURE}
 
 
 class Webcam(Driver):
@@ -33,6 +37,7 @@ class Webcam(Driver):
                 f"cannot open {name}; close any program that uses it, or, for a Jetson's CSI "
                 "camera, use csi://0"
             )
+        self._calibrated: dict[str, float] = {}
         self._ask_for(mode)
         self.info = SourceInfo(name, "rgb", max(self._capture.get(cv2.CAP_PROP_FPS), 0) or None)
         self._compare_with(mode)
@@ -42,11 +47,34 @@ class Webcam(Driver):
         while failures < _MAX_FAILURES_IN_A_ROW:
             succeeded, bgr = self._capture.read()
             failures = 0 if succeeded else failures + 1
-            yield cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB) if succeeded else IDLE
+            yield self._labelled(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)) if succeeded else IDLE
         raise SourceError(f"{self.info.name} stopped giving frames; check its cable")
 
     def close(self) -> None:
         self._capture.release()
+
+    def report_state(self, calibrated: Mapping[str, float]) -> None:
+        for name, value in calibrated.items():
+            if name not in _CONTROLS or not (
+                isinstance(value, Real) and 0 < float(value) < math.inf
+            ):
+                raise SettingError(
+                    f"the calibrated {name} is {value!r}; give gain or exposure, over 0, as "
+                    "`v4l2-ctl --list-ctrls` showed it"
+                )
+            if self._capture.get(_CONTROLS[name]) < 0:
+                raise SourceError(f"{self.info.name} does not report its {name}; leave it out")
+        self._calibrated = dict(calibrated)
+
+    def _labelled(self, frame: Any) -> Any:
+        if not self._calibrated:
+            return frame
+        arrived, multiples = time.monotonic(), {"gain": 1.0, "exposure": 1.0}
+        for name, calibrated in self._calibrated.items():
+            # A control's read can fail, as a frame's can.
+            if (value := self._capture.get(_CONTROLS[name])) > 0:
+                multiples[name] = value / calibrated
+        return frame, arrived, CameraState(multiples["gain"], multiples["exposure"])
 
     def _ask_for(self, mode: Mode) -> None:
         if mode.size is not None:

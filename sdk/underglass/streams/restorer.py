@@ -47,7 +47,7 @@ class StreamingRestorer(Restorer, ABC, Generic[Result]):
         A live source gives its newest frame; anything else loses none. `smoothing`, from 0 to 1,
         steadies what does not move. `uncertainty` adds that map to pictures; depth always has
         its confidence. `state`, or a function that gives the current one, serves each frame that
-        does not come as `(frame, timestamp, state)`.
+        does not come as `(frame, timestamp, state)`, and gives the display to each that does.
         """
         source = frames if isinstance(frames, Source) else Source(frames)
         with ExitStack() as on_failure:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Generic
 
-from underglass.camera_state import CameraState
+from underglass.camera_state import CameraState, completed
 from underglass.errors import FrameError
 from underglass.streams.channel import Channel
 from underglass.streams.source import Source
@@ -103,7 +103,7 @@ class _Worker(Generic[Result]):
     def _restore_all(self) -> None:
         bad_in_a_row = 0
         while (arrival := self.source.next_arrival()) is not None:
-            arrival = arrival._replace(state=arrival.state or self._state())
+            arrival = arrival._replace(state=completed(arrival.state, self._state()))
             try:
                 pending = Pending.restore(self.stage, arrival)
             except FrameError as error:
