@@ -1,23 +1,27 @@
-"""Nodes that ONNX Runtime runs slowly, as others that compute the same. Shapes must be fixed."""
+"""Nodes that ONNX Runtime runs slowly, as others that compute the same."""
+
+import platform
 
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 
 from underglass.graph import spectra
 from underglass.graph.builder import FLOAT, GraphBuilder
 from underglass.graph.cells import attributes
+from underglass.graph.int8 import is_integer
 from underglass.graph.static import StaticGraph
 
 # ONNX Runtime pads a convolution's channels to whole blocks of up to this many.
 _BLOCK = 16
+_HAS_BLOCKS = platform.machine() in ("x86_64", "AMD64")
 
 
 class CpuForms:
-    """A `simplifying.Form` for the nodes of one graph, of which `last` writes the picture."""
+    """A `simplifying.Form` for the nodes of one model."""
 
-    def __init__(self, graph: onnx.GraphProto, last: str) -> None:
-        self._unordered = spectra.unordered_transforms(graph)
-        self._last = last
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._unordered = spectra.unordered_transforms(model)
 
     def __call__(self, form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
         if node.output[0] in self._unordered and node.op_type == "Rfft2":
@@ -25,24 +29,31 @@ class CpuForms:
         if node.output[0] in self._unordered:
             return [spectra.inverse(form, node.input[0], node.input[1], graph.shape(node.input[2]))]
         write = _FORMS.get(node.op_type)
-        if not write or node.input[0] == self._last or len(graph.shape(node.input[0])) != 4:
+        if not write or len(graph.shape(node.input[0])) != 4:
             return []
         return write(form, node, graph)
 
 
-def _depth_to_space(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
-    """Two transpositions of one axis each, in place of one of four."""
-    settings, (count, _, height, width) = attributes(node), graph.shape(node.input[0])
-    if settings.get("mode") != b"CRD":
-        return []
-    block = settings["blocksize"]
-    rows = form.op(
-        "Transpose", form.reshape(node.input[0], -1, block, height * width), perm=[0, 2, 1]
-    )
-    rows = form.op(
-        "Transpose", form.reshape(rows, -1, block, height, block * width), perm=[0, 2, 1, 3]
-    )
-    return [form.reshape(rows, count, -1, block * height, block * width)]
+def transpose_for_shuffles(graph: GraphBuilder) -> None:
+    """Each DepthToSpace as two transpositions of one axis, in place of one of four.
+
+    It leaves the shapes to ONNX Runtime, so it also serves a graph that was not simplified.
+    """
+    nodes, graph.nodes, op = graph.nodes, [], graph.op
+    for node in nodes:
+        settings = attributes(node) if node.op_type == "DepthToSpace" else {}
+        if settings.get("mode") != b"CRD" or is_integer(node):
+            graph.nodes.append(node)
+            continue
+        block, rows = settings["blocksize"], node.input[0]
+        shape, leading = op("Shape", rows), graph.integers([-1, block])
+        for widening, order in (1, [0, 2, 3, 1]), (block, [0, 2, 1, 3]):
+            sides = op("Mul", graph.span(shape, 2, 4, axis=0), graph.integers([1, widening]))
+            rows = op("Reshape", rows, graph.concat([leading, sides], axis=0))
+            rows = op("Transpose", rows, perm=order)
+        larger = op("Mul", shape, graph.integers([1, 1, block, block]))
+        larger = op("Div", larger, graph.integers([1, block * block, 1, 1]))
+        op("Reshape", rows, larger, output=node.output[0])
 
 
 def _mean_of_channels(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
@@ -97,9 +108,60 @@ def _convolution(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -
     return [form.op("Conv", node.input[0], *operands, **settings)]
 
 
+def _clip(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
+    """Only as the end of a convolution can it stay in the layout of those around it."""
+    total = graph.writer(node.input[0])
+    terms = map(graph.writer, total.input) if total and total.op_type == "Add" else [None]
+    channels = graph.shape(node.input[0])[1]
+    if not (_fills_blocks(channels) and any(x and x.op_type == "Conv" for x in terms)):
+        return []
+    blocked = _in_blocks(form, node.input[0], channels, graph.dtype(node.input[0]))
+    return [form.op("Clip", blocked, *node.input[1:])]
+
+
+def _transposed_convolution(
+    form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph
+) -> list[str]:
+    """One that gives each pixel a square of its own, as a 1x1 convolution for each row of it.
+
+    With the channels last, those rows only need joining. The operator itself has no blocked form.
+    """
+    count, _, height, width = graph.shape(node.input[0])
+    inputs, outputs, *size = graph.shape(node.input[1])
+    settings, side = attributes(node), size[0]
+    steps = {settings.get("group", 1), *settings.get("dilations", ())}
+    tiles = [side, side] == size == settings.get("strides") and steps == {1}
+    tiles &= not any([*settings.get("pads", ()), *settings.get("output_padding", ())])
+    if not (tiles and _fills_blocks(outputs) and all(map(graph.is_constant, node.input[1:]))):
+        return []
+    weights, *bias = map(graph.value, node.input[1:])
+    rows = []
+    for row in weights.transpose(2, 3, 1, 0):
+        operands = row.reshape(-1, inputs, 1, 1), *(np.tile(values, side) for values in bias)
+        pixels = form.op("Conv", node.input[0], *(form.constant(x, x.dtype) for x in operands))
+        rows.append(
+            form.reshape(form.op("Transpose", pixels, perm=[0, 2, 3, 1]), count, height, -1)
+        )
+    larger = form.reshape(form.concat(rows, axis=2), count, side * height, side * width, outputs)
+    return [
+        _in_blocks(form, form.op("Transpose", larger, perm=[0, 3, 1, 2]), outputs, weights.dtype)
+    ]
+
+
+def _fills_blocks(channels: int) -> bool:
+    return _HAS_BLOCKS and channels % _BLOCK == 0
+
+
+def _in_blocks(form: GraphBuilder, tensor: str, channels: int, dtype: DTypeLike) -> str:
+    """Through a convolution that changes nothing, so that what follows is blocked too."""
+    ones = form.constant(np.ones((channels, 1, 1, 1)), dtype)
+    return form.op("Conv", tensor, ones, group=channels)
+
+
 _FORMS = {
+    "Clip": _clip,
+    "ConvTranspose": _transposed_convolution,
     "Conv": _convolution,
-    "DepthToSpace": _depth_to_space,
     "ReduceMean": _mean_of_channels,
     "Resize": _resize,
     "Slice": _slice,

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from underglass.graph.builder import FLOAT, GraphBuilder
+from underglass.graph.builder import FLOAT, HALF, GraphBuilder
 from underglass.graph.cells import attributes
 from underglass.graph.int8 import is_integer
 from underglass.graph.static import StaticGraph
@@ -64,7 +64,7 @@ class _Simplified(StaticGraph):
 
     def _replace_by_zeros(self, name: str) -> None:
         form = GraphBuilder(f"{name}/zeros")
-        zero = form.constant(0, onnx.helper.tensor_dtype_to_np_dtype(self.element_type(name)))
+        zero = form.constant(0, self.dtype(name))
         zeros = form.op("Expand", zero, form.integers(self.shape(name)))
         self.extend(form)
         self._aliases[name] = self.resolve(zeros)
@@ -110,8 +110,9 @@ class _Simplified(StaticGraph):
         kind, inputs = node.op_type, [name for name in node.input if name]
         if kind in _MOVING or (kind == "Resize" and attributes(node).get("mode") != b"cubic"):
             return self._bounds_of(inputs[0])
-        if kind == "Add" and self.element_type(inputs[0]) == FLOAT:
-            low, high = np.array(list(map(self._bounds_of, inputs)), np.float32).sum(axis=0)
+        if kind in ("Add", "Cast") and self.element_type(node.output[0]) in (FLOAT, HALF):
+            dtype = self.dtype(node.output[0])
+            low, high = np.array(list(map(self._bounds_of, inputs)), dtype).sum(axis=0)
             return float(low), float(high)
         return _ZERO if self._gives_zeros(kind, inputs) else _UNKNOWN
 

@@ -12,7 +12,7 @@ from underglass.contract import PICTURES, units
 from underglass.errors import ModelError
 from underglass.graph.builder import FLOAT, HALF, RUNTIME_DOMAIN, GraphBuilder, pruned_graph
 from underglass.graph.cells import Cells, attributes, input_layouts, output_layout
-from underglass.graph.cpu_forms import CpuForms
+from underglass.graph.cpu_forms import CpuForms, transpose_for_shuffles
 from underglass.graph.mosaic import MosaicCodec
 from underglass.graph.pixels import FRAME, STRENGTH, PixelCodec, extend, padded_indices
 from underglass.graph.samples import Samples, samples_for, stored_shape
@@ -49,6 +49,8 @@ def specialise(model: Model, spec: GraphSpec, *, for_cpu: bool = False) -> onnx.
         inputs, outputs = _wrap_rgb(graph, inner, model, spec, for_cpu)
     else:
         inputs, outputs = _wrap_planes(graph, inner, model, spec)
+    if for_cpu:
+        transpose_for_shuffles(graph)
     return _assemble(graph, inputs + settings, outputs, model, inner.initializer, for_cpu)
 
 
@@ -148,7 +150,7 @@ def _simplify(
         if value.name == _IMAGE:
             value.CopyFrom(make_tensor_value_info(_IMAGE, FLOAT, shape))
     sized = onnx.helper.make_model(inner, opset_imports=model.proto.opset_import)
-    forms = CpuForms(inner, output_layout(inner.node, _RESTORED)[0]) if for_cpu else None
+    forms = CpuForms(sized) if for_cpu else None
     try:
         inner.CopyFrom(simplified(sized, bounds, forms))
     except UNFIXABLE as error:

@@ -24,9 +24,15 @@ class _Spectrum(NamedTuple):
     sources: frozenset[str]
 
 
-def unordered_transforms(graph: onnx.GraphProto) -> set[str]:
+def unordered_transforms(model: onnx.ModelProto) -> set[str]:
     """The first outputs of the FFT nodes, of either direction, that may use any order of bins."""
+    graph = onnx.shape_inference.infer_shapes(model).graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
+    same_in_each_bin = {
+        value.name
+        for value in graph.value_info
+        if [side.dim_value for side in value.type.tensor_type.shape.dim[-2:]] == [1, 1]
+    }
     ordered: set[str] = set()
     while True:
         spectra: dict[str, _Spectrum] = {}
@@ -41,8 +47,8 @@ def unordered_transforms(graph: onnx.GraphProto) -> set[str]:
                     spectra[name] = _Spectrum(is_odd, frozenset(node.output[:1]))
             elif node.op_type == "Irfft2" and parities == [False, True]:
                 found.add(node.output[0])
-            elif node.op_type == "Mul" and len(read) == 2:
-                spectra[node.output[0]] = _Spectrum(parities[0] != parities[1], sources)
+            elif node.op_type == "Mul" and read and {*node.input} - same_in_each_bin <= {*spectra}:
+                spectra[node.output[0]] = _Spectrum(parities.count(True) == 1, sources)
             elif len(set(parities)) == 1 and _keeps_bins_apart(node, len(read), constants):
                 spectra[node.output[0]] = _Spectrum(parities[0], sources)
             else:

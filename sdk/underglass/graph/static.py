@@ -69,6 +69,9 @@ class StaticGraph:
     def element_type(self, name: str) -> int:
         return self._types[self.resolve(name)].tensor_type.elem_type
 
+    def dtype(self, name: str) -> np.dtype[Any]:
+        return helper.tensor_dtype_to_np_dtype(self.element_type(name))
+
     def add(self, node: onnx.NodeProto) -> None:
         """Adds a standard operator."""
         node = self._resolved(node)
