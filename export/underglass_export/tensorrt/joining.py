@@ -31,11 +31,30 @@ def with_sums_joined(model: onnx.ModelProto) -> onnx.ModelProto:
     constants = {tensor.name: tensor for tensor in old.initializer}
     types = {value.name: value.type for value in (*old.input, *old.value_info, *old.output)}
     readers = Counter(name for node in old.node for name in node.input)
+    writers = {name: node for node in old.node for name in node.output}
+
+    def parts(term: _Term) -> list[_Term]:
+        """A join, or a sum that no convolution takes in, is not worth a pass of its own."""
+        node, (_, weights, bias) = writers.get(term.source), term
+        if node is None or readers[term.source] > 1 or not all(x in writers for x in node.input):
+            return [term]
+        if node.op_type == "Concat" and attributes(node)["axis"] == 1:
+            widths = [types[name].tensor_type.shape.dim[1].dim_value for name in node.input]
+            shares = np.split(weights, np.cumsum(widths[:-1]), axis=1)
+        elif node.op_type == "Add" and all(
+            types[x] == types[term.source] and (readers[x] > 1 or writers[x].op_type == "Relu")
+            for x in node.input
+        ):
+            shares = [weights, weights]
+        else:
+            return [term]
+        return list(map(_Term, node.input, shares, [bias] + [0 * bias] * (len(shares) - 1)))
+
     sums: dict[str, list[_Term]] = {}
     for node in old.node:
         result = node.output[0]
         if node.op_type == "Conv" and (term := _term_of(node, constants)):
-            sums[result] = [term]
+            sums[result] = parts(term)
         elif node.op_type == "Add" and all(
             name in sums and readers[name] == 1 and types[name] == types[result]
             for name in node.input

@@ -61,6 +61,32 @@ def test_layer_norms_become_plain_arithmetic(body):
     np.testing.assert_allclose(found, expected, atol=1e-3 if "half" in body else 1e-6)
 
 
+@pytest.mark.parametrize(
+    ("features", "channels"),
+    [
+        ("r = Relu(x) features = Add(x, r)", 4),
+        ("r = Relu(x) features = Concat<axis = 1>(x, r)", 8),
+    ],
+)
+def test_a_sum_of_projections_reads_the_parts_of_its_features(features, channels):
+    random = np.random.default_rng(0)
+    model = text_model(
+        f"""x = Conv(image, stem) {features} own = Conv(image, blend)
+        detail = Conv(features, head, lift) restored = Add(own, detail)""",
+        "fp32",
+        stem=random.normal(0, 0.3, (4, 3, 1, 1)),
+        blend=0.5 * np.eye(3)[:, :, None, None],
+        head=random.normal(0, 0.1, (3, channels, 1, 1)),
+        lift=np.full(3, 0.2),
+    )
+    spec = GraphSpec(8, 6, dtype="float32")
+    lowered = lower(model, spec)
+    assert [len(node.input) for node in lowered.graph.node if node.op_type == "Concat"] == [3]
+    inputs = {"frame": random.random((6, 8, 3), np.float32), "strength": np.ones(1, np.float32)}
+    expected = OnnxRuntimeBackend(model).open(spec).run(inputs)["clean"]
+    np.testing.assert_allclose(open_lowered(lowered).run(["clean"], inputs)[0], expected, atol=1e-6)
+
+
 def test_int8_weights_become_floats_that_quantise_back_to_them():
     model = Model.load("toled", "int8")
     lowered = lower(model, GraphSpec(64, 64))
