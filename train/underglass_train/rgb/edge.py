@@ -62,6 +62,10 @@ class EdgeUcmNet(RgbNetwork):
             self.config = self.config.model_copy(update={"inverse": InverseShape.of(inverse)})
             self.inverse = FixedInverse.of(inverse).to(self.stem.project.weight.device)
 
+    @property
+    def keeps_flat_estimates(self) -> bool:
+        return self.config.use_inverse
+
     def invert(self, captured: Tensor) -> Tensor:
         return _to_planes(self.inverse(_to_cells(captured)))
 

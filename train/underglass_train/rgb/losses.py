@@ -45,6 +45,12 @@ def psnr_loss(image: Tensor, target: Tensor, ceiling_db: float = CEILING_DB) -> 
     return 10 * (squared_errors + 10 ** (-ceiling_db / 10)).log10().mean()
 
 
+def peak_loss(image: Tensor, target: Tensor) -> Tensor:
+    """The mean over the images of their error's 4-norm, in which the worst pixels count most."""
+    errors = _forgive_overexposure(image.float(), target) - target
+    return (errors.square().square().mean((1, 2, 3)) + 1e-16).pow(0.25).mean()
+
+
 def hf_udl(image: Tensor, target: Tensor, log_uncertainty: Tensor) -> Tensor:
     """The high-frequency uncertainty-driven loss: exp(-s) |Laplacian of the error| + 2 s.
 

@@ -30,6 +30,11 @@ class RgbNetwork(Network):
     def set_panel(self, profile: "PanelProfile") -> None:
         """Makes `invert` undo this panel. A network with no fixed inverse ignores it."""
 
+    @property
+    def keeps_flat_estimates(self) -> bool:
+        """Whether `invert` already gives a flat scene its own colour."""
+        return False
+
     def invert(self, captured: Tensor) -> Tensor:
         """Whole frames, (N, 3, H, W), to a first estimate of the same shape. Nothing is learnt."""
         return captured

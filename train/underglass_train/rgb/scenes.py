@@ -16,7 +16,7 @@ from underglass_train.rgb.photos import PhotoScenes
 
 DISPLAYED_SHARE = 0.5
 CARD_SHARE = 0.06
-"""Batches of flat frames without noise, in which the least pattern at the border counts."""
+"""Batches of flat frames without noise, which show any veil that a network invents."""
 
 
 class SimulatedPairs:

@@ -14,7 +14,13 @@ from underglass_calibration.panel.fitting.prediction import Pair
 from underglass_calibration.panel.processed import looks_swapped
 from underglass_train.checkpoint import load_checkpoint
 from underglass_train.rgb.data import RgbData
-from underglass_train.rgb.losses import LossWeights, encode_srgb, psnr_loss, restoration_losses
+from underglass_train.rgb.losses import (
+    LossWeights,
+    encode_srgb,
+    peak_loss,
+    psnr_loss,
+    restoration_losses,
+)
 from underglass_train.rgb.network import RgbNetwork, as_rgb
 from underglass_train.rgb.pairs import PairFolder
 from underglass_train.rgb.photos import split_pictures
@@ -28,6 +34,8 @@ FEWEST_PAIRS_TO_SPARE, PAIRS_PER_HELD_OUT = 5, 12
 PHOTOS_PER_HELD_OUT = 32
 SAMPLE_FRAMES = 8
 SAMPLE_HEIGHT, SAMPLE_WIDTH = 288, 384
+_CARDS = 3, 3, 64, 64
+_CARD_WEIGHT = 150.0
 _FLIP_AXES = {"horizontal": 3, "vertical": 2}
 
 
@@ -95,14 +103,20 @@ class RgbTask(Task):
             pairs = self._simulated.batch(count - len(frames), height, width, generator)
             examples.append(self._example(*pairs))
         parts = torch.cat(examples).split(3, dim=1)
-        return {
-            name: part.contiguous(memory_format=torch.channels_last)
-            for name, part in zip(("estimate", "clean", "taught"), parts, strict=False)
-        }
+        batch = dict(zip(("estimate", "clean", "taught"), parts, strict=False))
+        if self._simulated is not None and self.network.keeps_flat_estimates:
+            colours = torch.rand(*_CARDS[:2], 1, 1, generator=generator, device=self._device)
+            batch["cards"] = (1.2 * colours).clamp_max(1).expand(_CARDS)
+        return {name: x.contiguous(memory_format=torch.channels_last) for name, x in batch.items()}
 
     def loss(self, batch: Batch) -> Mapping[str, Tensor]:
         prediction = self.network.refine(batch["estimate"])
-        return restoration_losses(prediction, batch["clean"], self._weights, batch.get("taught"))
+        losses = restoration_losses(prediction, batch["clean"], self._weights, batch.get("taught"))
+        if (cards := batch.get("cards")) is not None:
+            # Zero padding leaves a pattern on a few pixels at the border, which PSNR hardly sees.
+            losses["card_loss"] = peak_loss(self.network.refine(cards).images[0], cards)
+            losses["loss"] = losses["loss"] + _CARD_WEIGHT * losses["card_loss"]
+        return losses
 
     def validate(self) -> Mapping[str, float]:
         """Mean PSNR over RGB, with peak 1, of the clipped picture in the camera's own curve."""
