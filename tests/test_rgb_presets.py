@@ -77,7 +77,24 @@ def test_flat_frames_stay_flat(panel, precision):
     camera = restorer(panel, precision)
     for colour in [(33, 25, 23), *((level,) * 3 for level in (0, 4, 16, 64, 128, 200, 255))]:
         restored = camera.restore(np.full((240, 320, 3), colour, np.uint8))
-        assert restored.std(axis=(0, 1)).max() < 0.01 * 255, colour
+        assert restored.std(axis=(0, 1)).max() < 1.5, colour
+
+
+@every_precision
+def test_a_flat_frames_border_is_like_its_middle(panel, precision):
+    camera = restorer(panel, precision)
+    for level in 16, 64, 128, 200:
+        restored = camera.restore(np.full((240, 320, 3), level, np.uint8))
+        assert np.abs(restored - np.median(restored, axis=(0, 1))).max() <= 8, level
+
+
+@pytest.mark.parametrize("level", [4, 16, 60])
+def test_lamps_stay_white(panel, level):
+    scene = 0.5 * (read_image(SCENE)[:480:2, :640:2] / np.float32(255)) ** 2.2
+    scene[60:80, 100:130] = scene[170:176, 250:256] = level
+    restored = restorer(panel).restore(capture(panel, scene, "linear").clip(0, 1))
+    for lamp in restored[62:78, 102:128], restored[171:175, 251:255]:
+        assert lamp.mean(axis=(0, 1)).min() > 0.94
 
 
 @every_precision
