@@ -1,10 +1,15 @@
-"""Scores `tint="keep"`, the gain, a lit screen and each pixel format: python -m benchmarks.camera
+"""Scores `tint="keep"`, the gain, a lit screen and each pixel format.
+
+python -m benchmarks.camera [PHOTOS]
 
 The captures come from the tests' invented panel, which shares no code with the simulator. The
-profile holds that panel's true kernel and noise.
+profile holds that panel's true kernel and noise. With PHOTOS, the gain is also scored on those of
+them that training keeps aside.
 """
 
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,6 +18,7 @@ from scipy import fft
 from tests.calibration import invented_panel as panel
 from underglass import CameraState, RgbRestorer
 from underglass.graph.spec import GraphSpec
+from underglass.images import list_images, read_image
 from underglass.metrics import psnr
 from underglass.model_file import Model
 from underglass.pixel_formats import MOSAICS
@@ -49,11 +55,11 @@ def true_profile():
     return with_measured_leak(with_kernel(start, kernel, start.drift), lit)
 
 
-def captures(gain=1):
+def captures(gain=1, lights=LIGHTS):
     """The scene is `gain` times darker, and the sensor makes up for it."""
     random = np.random.default_rng(0)
-    for light in LIGHTS:
-        variance = gain * panel.SHOT * light + gain**2 * panel.READ
+    for light in lights:
+        variance = gain * panel.SHOT * light.clip(0) + gain**2 * panel.READ
         yield panel.BLACK + light + random.normal(0, np.sqrt(variance))
 
 
@@ -85,13 +91,28 @@ def white_balance(model):
         print(f"  {name}: {score(map(RgbRestorer(model, tint=tint).restore, frames)):.2f} dB")
 
 
+def gain_scores(model, worlds=WORLDS):
+    """At `GAIN`: of the model when it is not told, when it is, and of the best Wiener filter."""
+    camera, truths = RgbRestorer(model), [panel.stored(panel.framed(x)) for x in worlds]
+    dark = list(captures(GAIN, map(panel.behind_panel, worlds)))
+    untold, told = (
+        score((camera.restore(panel.stored(x), state=state) for x in dark), truths)
+        for state in (None, CameraState(gain=GAIN))
+    )
+    ratios = np.geomspace(0.03, 100, 15)
+    return untold, told, max(score((wiener(x, r) for x in dark), truths) for r in ratios)
+
+
 def low_light(model):
-    camera, dark = RgbRestorer(model), list(captures(GAIN))
-    for name, state in ("untold", None), ("told", CameraState(gain=GAIN)):
-        results = (camera.restore(panel.stored(x), state=state) for x in dark)
-        print(f"  gain {GAIN}, {name}: {score(results):.2f} dB")
-    best = max(score(wiener(x, ratio) for x in dark) for ratio in np.geomspace(0.03, 30, 13))
-    print(f"  gain {GAIN}, best Wiener filter: {best:.2f} dB")
+    scenes = {"discs": WORLDS}
+    for folder in sys.argv[1:]:
+        size = 384 + 2 * panel.MARGIN, 256 + 2 * panel.MARGIN
+        photos = map(read_image, list_images(Path(folder))[3::32])
+        small = (cv2.resize(photo, size, interpolation=cv2.INTER_AREA) for photo in photos)
+        scenes[folder] = [panel.decoded(photo / 255) for photo in small]
+    for name, worlds in scenes.items():
+        found = "{:.2f} dB untold, {:.2f} told; best Wiener filter: {:.2f}"
+        print(f"  gain {GAIN}, {name}:", found.format(*gain_scores(model, worlds)))
 
 
 def lit_screen(model):

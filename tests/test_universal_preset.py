@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.camera import gain_scores, true_profile
 from benchmarks.lamps import calibrated, run
 from tests.lamp_room import HEIGHT, WIDTH, grating, in_bytes, profile, room, through
 from underglass import RgbRestorer
@@ -89,6 +90,17 @@ def test_a_lamp_flickers_no_more_than_in_the_capture(scenes):
 
     captures = [in_bytes(through(scene, KERNEL)) for scene in scenes]
     assert flicker(list(map(camera().restore, captures))) <= flicker(captures)
+
+
+@cache
+def scores_at_a_high_gain():
+    return gain_scores(with_panel(Model.load("universal"), true_profile()))
+
+
+@pytest.mark.parametrize("lead", [0.5, pytest.param(3, marks=missed("0.9 dB"))])
+def test_told_of_a_high_gain_it_leads_the_best_wiener_filter(lead):
+    untold, told, wiener = scores_at_a_high_gain()
+    assert told > max(untold, wiener) + lead
 
 
 def unclipped(scene):

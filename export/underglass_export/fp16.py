@@ -5,6 +5,7 @@ import onnx
 import onnx_ir as ir
 
 from underglass.model_file import OPSET
+from underglass_calibration.panel.inverting.operands import PREFIX
 from underglass_export.tidy import to_file_proto
 from underglass_export.tiers import tier
 from underglass_export.values import add_constant, array_of
@@ -63,7 +64,8 @@ def _accepts_half(node: ir.Node, index: int) -> bool:
 
 
 def _convert(graph: ir.Graph, value: ir.Value, dtype: ir.DataType) -> ir.Value:
-    if value.is_initializer():
+    # A panel's arrays are replaced by name, so they are cast in the graph.
+    if value.is_initializer() and not str(value.name).startswith(PREFIX):
         with np.errstate(over="ignore"):  # the self-check reports what an overflow does
             return add_constant(graph, value.name, array_of(value).astype(np.float16))
     cast = ir.node("Cast", [value], {"to": dtype})

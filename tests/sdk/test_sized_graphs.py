@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 
 from tests.lamp_room import grating, in_bytes, profile, room, through
-from underglass import RgbRestorer
+from underglass import CameraState, RgbRestorer
 from underglass.model_file import Model
 from underglass.transfer import to_linear
 from underglass_export import with_panel
 from underglass_export.runner import Runner
 
 
-@pytest.mark.parametrize("is_blind", [True, False])
-def test_universal_gives_its_models_picture(is_blind):
+@pytest.mark.parametrize(("is_blind", "gain"), [(True, 1), (False, 7)])
+def test_universal_gives_its_models_picture(is_blind, gain):
     model, frame = Model.load("universal"), in_bytes(through(room(), grating()))[:128, :192]
     model = model if is_blind else with_panel(model, profile(grating()))
     light = to_linear(frame / np.float32(255), "srgb").transpose(2, 0, 1)[None].copy()
-    inputs = {"image": light} | ({} if is_blind else {"gain": np.ones(1, np.float32)})
+    inputs = {"image": light} | ({} if is_blind else {"gain": np.full(1, gain, np.float32)})
     expected = in_bytes(Runner(model.proto)(inputs)["restored"][0].transpose(1, 2, 0))
     with RgbRestorer(model) as camera:
-        np.testing.assert_allclose(camera.restore(frame), expected, atol=1)
+        restored = camera.restore(frame, state=CameraState(gain=gain))
+    np.testing.assert_allclose(restored, expected, atol=1)

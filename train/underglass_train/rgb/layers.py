@@ -1,6 +1,7 @@
 """The small layers that UCMNet's blocks share. Features are (N, C, H, W) throughout."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +31,15 @@ def exact_conv(
 def resize(planes: Tensor, size: Sequence[int]) -> Tensor:
     """Bilinear, with half-pixel centres and no antialiasing, to (height, width)."""
     return functional.interpolate(planes, size=tuple(size), mode="bilinear")
+
+
+class InFloat(nn.Module):
+    """Calls a function, whose work stays in FP32 within a module that allows less."""
+
+    lowest_precision: Precision = "fp32"
+
+    def forward(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments)
 
 
 class ChannelNorm(nn.LayerNorm):

@@ -10,12 +10,12 @@ from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
-from scipy import fft, linalg
 
 from underglass.transfer import Floats
 from underglass_calibration.panel.inverting.cells import on_cells
 from underglass_calibration.panel.inverting.core import CELL
-from underglass_calibration.panel.planes import Spectrum, blur, decimation, reframe, stretch
+from underglass_calibration.panel.inverting.wiener import split_wiener_filters
+from underglass_calibration.panel.planes import blur, decimation, reframe, stretch
 from underglass_calibration.panel.profile import PanelProfile
 
 Array = TypeVar("Array")
@@ -30,19 +30,15 @@ BEAM_RADIUS = 3.0
 """Pixels. Light this near the middle is the direct beam, which does not drift."""
 GAIN_TRAIT = 7
 """The trait that holds log2 of the camera's gain, over 4."""
+WIENER_GAINS = (1, 4, 16)
+"""That trait at even steps from 0 to 1. Each has a Wiener filter, and the nearest two are mixed."""
 READ_NOISE_TRAIT = 2
 """The trait that rises by 1 where the read noise has a hundred times the variance."""
 LEAST_READ_NOISE = 1e-7
 
-_CORE_REACHES = ((4, 4), (4, 12), (12, 4), (8, 8), (12, 12))
-_CELL_COST = 0.008
-"""The core filter may be this much less accurate, relatively, for each cell that it saves."""
 _TRAIT_RADII = (2, 8, 24, 64)
 _LEAST_REACH = 16
-_NOTCH = 0.006
-"""Where a kernel passes less power than this, undoing it would ring far past its reach."""
 _MID_GREY = 0.15
-_SCENE_CONTRAST = 0.1
 
 
 @dataclass(frozen=True)
@@ -56,9 +52,11 @@ class PanelOperands(Generic[Array]):
     probe: Array
     """(1, 9, m, m): those again, mirrored and made to answer to the pattern of the lobes alone."""
     wide_inverse: Array
-    """(1, 3, n, n), at half size: the part of the Wiener filter that `core` leaves out."""
+    """(1, 9, n, n), at half size: the part of each gain's Wiener filter that `core` leaves out."""
     core: Array
     """(1, 48, 16, h, w): the Wiener filter's short part, as weights on cells in three groups."""
+    core_shares: Array
+    """(1, 3, 1, 1): how much of `core` each gain's filter takes. Noise drowns the detail first."""
     drift: Array
     """(1, 2, 9, 9), stretched over the frame: the enlargement and the turn, in `DRIFT_STEP`s."""
     traits: Array
@@ -106,16 +104,18 @@ def operands_of_kernel(
         ]
     )
     flare, coarse_flare = _shrunk(bases, 2), _shrunk(bases, CELL)
-    variance = shot_noise * _MID_GREY + read_noise + 1 / (12 * 255**2)
-    core, wide_inverse = _split_wiener_filter(kernel, variance, flare.shape[1] // 2)
+    gains = np.array(WIENER_GAINS)
+    variances = gains * shot_noise * _MID_GREY + gains**2 * read_noise + 1 / (12 * 255**2)
+    wiener = split_wiener_filters(kernel, variances.tolist(), flare.shape[1] // 2)
     noise = np.log10([shot_noise + 1e-5, read_noise + LEAST_READ_NOISE]) + np.array([3.7, 5.4])
     spread = [2 * kernel[1][_radii(reach) <= radius].sum() - 1.5 for radius in _TRAIT_RADII]
     operands = PanelOperands(
         flare=flare[None],
         coarse_flare=coarse_flare[None],
         probe=_probe(coarse_flare)[None],
-        wide_inverse=wide_inverse[None],
-        core=on_cells(core)[None],
+        wide_inverse=np.concatenate(wiener.wide)[None],
+        core=on_cells(wiener.core)[None],
+        core_shares=np.reshape(wiener.core_shares, (1, -1, 1, 1)),
         drift=np.zeros((1, 2, DRIFT_GRID, DRIFT_GRID)),
         traits=np.array([1, *noise.clip(-2, 2) / 2, *spread, 0])[None, :, None, None],
         black=np.zeros((1, 3 * CELL**2, 1, 1)),
@@ -136,6 +136,7 @@ def blind_operands() -> PanelOperands[Floats]:
         probe=np.zeros_like(glowing.probe),
         wide_inverse=np.zeros_like(glowing.wide_inverse),
         core=on_cells(reframe(np.ones((3, 1, 1), np.float32), CELL, CELL))[None],
+        core_shares=np.ones_like(glowing.core_shares),
         traits=np.zeros_like(glowing.traits),
     )
 
@@ -155,55 +156,6 @@ def drifted(kernel: Floats, enlargement: float, turn: float) -> Floats:
     return beam + moved * (before / np.maximum(after, 1e-6))
 
 
-def _split_wiener_filter(kernel: Floats, variance: float, reach: int) -> tuple[Floats, Floats]:
-    """A short filter for the detail that half size loses, and a half-size one for the rest."""
-    side = 2 * fft.next_fast_len(max(3 * reach, 64), real=True)
-    down, across = fft.fftfreq(side)[:, None].astype("f"), fft.rfftfreq(side).astype("f")
-    frequency = np.hypot(down, across)
-    scene = np.exp(-((frequency / 0.4) ** 2)) / (frequency**2 + 192.0**-2)
-    scene *= _SCENE_CONTRAST**2 / scene.mean()
-    passed = _spectrum(kernel, side)
-    power = np.abs(passed) ** 2
-    received = (power + _NOTCH**2 / (power + _NOTCH)) * scene + np.float32(variance)
-    wiener = np.conj(passed) * scene / received
-    wiener[:, 0, 0] = 1
-    # The last term keeps the short filter tame where half size could mend anything.
-    lost = 1 - _through_half_size(down) * _through_half_size(across)
-    weight = received * lost**2 + 0.02 * received[:, side // 4, :1, None]
-    auto, cross = (fft.irfft2(spectrum, (side, side)) for spectrum in (weight, weight * wiener))
-    least = float(np.mean(scene * variance / received))
-
-    def fitted(reaches: tuple[int, int]) -> tuple[float, Floats]:
-        y, x = np.mgrid[-reaches[0] : reaches[0] + 1, -reaches[1] : reaches[1] + 1].reshape(2, -1)
-        taps = np.array(
-            [
-                linalg.solve(
-                    a[y[:, None] - y, x[:, None] - x].astype(float), c[y, x], assume_a="pos"
-                )
-                for a, c in zip(auto, cross, strict=True)
-            ],
-            np.float32,
-        ).reshape(3, 2 * reaches[0] + 1, -1)
-        error = least + float(np.mean(weight * np.abs(_spectrum(taps, side) - wiener) ** 2))
-        cells = (taps.shape[1] // CELL + 1) * (taps.shape[2] // CELL + 1)
-        return error * (1 + _CELL_COST * cells), taps
-
-    _, core = min(map(fitted, _CORE_REACHES), key=lambda priced: priced[0])
-    rest = wiener - _spectrum(core, side)
-    low = np.concatenate([rest[:, : side // 4], rest[:, side // 4 - side // 2 :]], axis=1)
-    low = fft.irfft2(low[:, :, : side // 4 + 1], (side // 2, side // 2))
-    wide = reframe(fft.fftshift(low, (1, 2)), reach, reach)
-    # Spread what was cut off evenly, so that a flat scene comes back exactly.
-    missing = 1 - core.sum(axis=(1, 2)) - wide.sum(axis=(1, 2))
-    return core, wide + missing[:, None, None] / wide[0].size
-
-
-def _through_half_size(frequency: Floats) -> Floats:
-    """The response of averaging pairs of pixels, then enlarging again as the network does."""
-    one, three, five = (np.cos(np.float32(n * np.pi) * frequency) for n in (1, 3, 5))
-    return one * (one + (three - five) / 8)
-
-
 def _probe(bases: Floats) -> Floats:
     """Far lobes are faint but unclipped, so they count nearly as much as near ones."""
     radii = _radii(bases.shape[1] // 2)
@@ -213,11 +165,6 @@ def _probe(bases: Floats) -> Floats:
     evened = bases / (level + 1e-5) ** 0.75 * ((radii - 1) / 3).clip(0, 1)
     pattern = evened - np.array([blur(plane, 1.5) for plane in evened])
     return 8 * pattern[:, ::-1, ::-1] / (np.abs(pattern[:3]).sum() / 3 + 1)
-
-
-def _spectrum(kernel: Floats, side: int) -> Spectrum:
-    padded = reframe(kernel, side // 2, side // 2)[:, :-1, :-1]
-    return fft.rfft2(fft.ifftshift(padded, (1, 2)))
 
 
 def _shrunk(kernels: Floats, factor: int) -> Floats:

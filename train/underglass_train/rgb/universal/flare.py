@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from underglass.vocabulary import Precision
 from underglass_calibration.panel.inverting.operands import PanelOperands
-from underglass_train.rgb.layers import conv, resize
+from underglass_train.rgb.layers import InFloat, conv, resize
 from underglass_train.rgb.unet import Decoder, Encoder, Projection
 from underglass_train.rgb.universal.spreading import Spreader
 
@@ -54,6 +54,7 @@ class Flare(NamedTuple):
 class FlareStage(nn.Module):
     def __init__(self, rounds: int) -> None:
         super().__init__()
+        self.in_float = InFloat()
         self.stem = Projection(48 + 12 + 3 + 1, _WIDTHS[0], cell=2)
         self.traits = conv(8, _WIDTHS[0], 1)
         self.rounds = nn.ModuleList(_Round() for _ in range(rounds))
@@ -67,18 +68,21 @@ class FlareStage(nn.Module):
         clear = 1 - functional.max_pool2d(view.coarse_clipped, 3, 1, 1)
         clipping = torch.cat([view.half_clipped, 0.25 * overflow, clear[:, 1:2]], 1)
         features = self.stem(view.shown, clipping, shift=self.traits(panel.traits))
-        coarse, probe = (Spreader(k, height, width) for k in (panel.coarse_flare, panel.probe))
+        # Spectra overflow FP16, and the far lobes of a kernel underflow it.
+        coarse = self.in_float(Spreader, panel.coarse_flare, height, width)
+        probe = self.in_float(Spreader, panel.probe, height, width)
         log_excess, light = overflow + 1, torch.zeros_like(view.coarse)
         drift = resize(panel.drift, (height, width)) + light[:, :2]
         earlier = []
         for number, round_ in enumerate(self.rounds):
             if number:
-                light = coarse.flare(_excess(log_excess, view.coarse_clipped), drift).relu()
+                excess = _excess(log_excess, view.coarse_clipped)
+                light = self.in_float(coarse.flare, excess, drift).relu()
                 earlier.append(light)
             rest, total = view.coarse - light, view.coarse + light + 0.02
             lobes = ((rest - _local_mean(rest)) / total).clamp(-1.0, 1.0)
             trust = _enlarged(round_.get_submodule("trust")(features).sigmoid())
-            traced = probe.probe(lobes * clear * trust)
+            traced = self.in_float(probe.probe, lobes * clear * trust)
             clues = [
                 0.25 * log_excess * view.coarse_clipped,
                 shade(light),
@@ -92,7 +96,8 @@ class FlareStage(nn.Module):
         sharper, fill = self.detail(features).chunk(2, dim=1)
         log_excess = _doubled(log_excess) + sharper
         excess = functional.pixel_shuffle(_excess(log_excess, view.half_clipped), 2)
-        light = Spreader(panel.flare, 2 * height, 2 * width).flare(excess, _enlarged(drift))
+        fine = self.in_float(Spreader, panel.flare, 2 * height, 2 * width)
+        light = self.in_float(fine.flare, excess, _enlarged(drift))
         light = functional.pixel_unshuffle(light, 2).relu()
         return Flare(light, (fill + 1).sigmoid(), features, log_excess, tuple(earlier))
 

@@ -1,7 +1,7 @@
 """The `universal` preset's UCMNet: a flare stage, a Wiener filter, then a U-Net that repairs.
 
-Nothing in its weights belongs to one panel. The panel is ten arrays, `PanelOperands`, that a model
-file keeps by name, so that another can be put in their place without torch.
+Nothing in its weights belongs to one panel. The panel is the arrays of `PanelOperands`, which a
+model file keeps by name, so that another can be put in their place without torch.
 """
 
 from typing import Annotated, NamedTuple
@@ -18,13 +18,15 @@ from underglass_calibration.panel import PanelProfile
 from underglass_calibration.panel.inverting.cells import CHANNELS
 from underglass_calibration.panel.inverting.core import CELL
 from underglass_calibration.panel.inverting.operands import (
+    GAIN_TRAIT,
     PREFIX,
+    WIENER_GAINS,
     PanelOperands,
     blind_operands,
     operands_of,
 )
 from underglass_train.rgb.context import Context
-from underglass_train.rgb.layers import conv, exact_conv, resize
+from underglass_train.rgb.layers import InFloat, conv, exact_conv, resize
 from underglass_train.rgb.network import Prediction, RgbNetwork
 from underglass_train.rgb.unet import Decoder, Depth, Encoder, Projection, Width
 from underglass_train.rgb.universal.flare import FEATURES, Flare, FlareStage, View, shade
@@ -69,6 +71,7 @@ class UniversalUcmNet(RgbNetwork):
     architecture = "ucmnet-universal"
     config_type = UniversalConfig
     config: UniversalConfig
+    lowest_precision: Precision = "fp16"
 
     def __init__(self, config: UniversalConfig) -> None:
         super().__init__()
@@ -77,6 +80,7 @@ class UniversalUcmNet(RgbNetwork):
         if config.panel is not None:
             shapes = PanelOperands(**config.panel)
             self.panel = _Panel(shapes.map(torch.zeros))
+        self.in_float = InFloat()
         self.resample = _Resampling()
         self.flare = FlareStage(config.flare_rounds) if config.flare_rounds else None
         width = config.widths[0]
@@ -138,7 +142,9 @@ class UniversalUcmNet(RgbNetwork):
         found = self.unveil(captured, panel)
         gain = resize(panel.gain, found.cells.shape[2:])
         cells = _mixed(panel.unmix, _times_colours(found.cells, gain))
-        return Prediction((functional.pixel_shuffle(cells, CELL),), (found.log_uncertainty,))
+        # A cast after this would hide the cells from the SDK, which packs frames from them.
+        restored = self.in_float(functional.pixel_shuffle, cells, CELL)
+        return Prediction((restored,), (found.log_uncertainty,))
 
     def _view(self, cells: Tensor, overflow: Tensor) -> View:
         low, high = (level + _TOE for level in _CLIPPING)
@@ -159,9 +165,10 @@ class UniversalUcmNet(RgbNetwork):
             visible = visible + hidden * (flare.fill - visible)
             clues = [torch.cat([view.half_clipped, shade(flare.light)], 1), flare.features]
         planes = functional.pixel_shuffle(visible + _TOE, 2)
-        wide = Spreader(panel.wide_inverse, *planes.shape[2:]).filter(planes)
+        wide, share = self.in_float(_wide_part, planes, panel)
         sharp = _filter_cells(cells + self.resample.from_half(visible - view.half), panel.core)
-        return sharp + self.resample.from_half(functional.pixel_unshuffle(wide, 2)), clues
+        # The share comes last, where a GPU applies it in passing.
+        return (sharp + self.resample.from_half(functional.pixel_unshuffle(wide, 2))) * share, clues
 
 
 class _Panel(nn.Module):
@@ -240,6 +247,15 @@ class _Head(nn.Module):
         picture = picture + (self.detail(features) + veil)
         kept = 6 * (4 * highlight - 1).sigmoid()
         return picture.clamp(0.0, _BRIGHTEST**0.5), kept, 4 * log_uncertainty
+
+
+def _wide_part(planes: Tensor, panel: PanelOperands[Tensor]) -> tuple[Tensor, Tensor]:
+    """Of the Wiener filter for the camera's gain, over the core's share in it; and that share."""
+    knots = torch.linspace(0, 1, len(WIENER_GAINS), device=planes.device)[:, None, None]
+    told = panel.traits[:, GAIN_TRAIT : GAIN_TRAIT + 1].clamp(0.0, 1.0)
+    mix = (1 - (told - knots).abs() * (len(WIENER_GAINS) - 1)).relu()
+    share = (mix * panel.core_shares).sum(1, keepdim=True)
+    return Spreader(panel.wide_inverse, *planes.shape[2:]).filter(planes, mix / share), share
 
 
 def _lamps(overflow: Tensor, view: View, repaired: Tensor, highlight: Tensor) -> Tensor:

@@ -69,10 +69,11 @@ class RoomSimulator:
         drift = Drift.draw(draws, self._operands.drift if is_own else None)
         arrived = through_panel(scene, self._kernels[chosen], drift.true, draws)
         clean = framed(scene)
-        gain = draws.log_uniform(0.5, 32) ** draws.chance(0.12 if is_own else 0.3)
+        gain = draws.log_uniform(0.5, 32) ** draws.chance(0.15 if is_own else 0.4)
         shot, read = self._noise[chosen].chunk(2, dim=1)
         light = torch.where(bare, clean, arrived.light)
-        light = with_noise(light, shot * gain, read * gain**1.5, draws)
+        # Only the part of the read noise that arises before the amplifier grows with the gain.
+        light = with_noise(light, shot * gain, read * gain ** draws.uniform(1.5, 2), draws)
         phone = Phone.draw(draws)
         captured = torch.where(processed, phone.captured(light, draws), in_bytes(light, draws))
 
@@ -87,7 +88,7 @@ class RoomSimulator:
             operands = self._operands.map(lambda stack: stack[given])
             operands = replace(operands, drift=drift.told * ~blind)
             brightening = transmission ** -(~blind & draws.chance(0.5)).float()
-        told = draws.chance(0.5) * gain.log2() / 4
+        told = draws.chance(0.7) * gain.log2() / 4
         traits = operands.traits + functional.pad(told, (0, 0, 0, 0, GAIN_TRAIT, 0))
         operands = replace(operands, traits=traits, black=torch.zeros_like(operands.black))
         return {

@@ -1,5 +1,7 @@
 """Convolution by spectrum, for kernels as wide as a good part of the frame."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -66,12 +68,17 @@ class Spreader:
             1,
         )
 
-    def filter(self, picture: Tensor) -> Tensor:
-        """Convolves a picture that goes on past its edge."""
+    def filter(self, picture: Tensor, mix: Tensor) -> Tensor:
+        """Convolves a picture that goes on past its edge. `mix` weighs each three kernels."""
+        groups = range(mix.shape[1])
+        real, imaginary = (
+            reduce(torch.add, (part[:, 3 * n : 3 * n + 3] * mix[:, n : n + 1] for n in groups))
+            for part in (self._real, self._imaginary)
+        )
         (height, width), lead = self._size, self._reach // 2
         after = self._canvas[0] - height - lead, self._canvas[1] - width - lead
         canvas = functional.pad(picture, (lead, after[1], lead, after[0]), mode="replicate")
-        whole = irfft2(*_times(rfft2(canvas), (self._real, self._imaginary)), canvas)
+        whole = irfft2(*_times(rfft2(canvas), (real, imaginary)), canvas)
         return whole.narrow(2, lead, height).narrow(3, lead, width)
 
     def _product(self, spectrum: Spectrum, group: int) -> Spectrum:
