@@ -47,8 +47,9 @@ def test_flare_goes_blind_and_more_of_it_with_the_panel():
     assert measured > blind + 2 > 2
 
 
-@missed("1.8 dB blind, and 6.4 with the panel")
-@pytest.mark.parametrize(("pitch", "aim"), [(None, 2), (14.0, 7)])
+@pytest.mark.parametrize(
+    ("pitch", "aim"), [(None, 2), pytest.param(14.0, 7, marks=missed("6.6 dB"))]
+)
 def test_a_lamp_whose_lobes_clip_gains_what_is_aimed_at(pitch, aim):
     assert gain(camera(pitch), room()) > aim
 
@@ -79,7 +80,7 @@ def test_a_frame_without_lamps_gains_too():
         [room(place=(x, 70)) for x in np.arange(100, 107, 0.7)],
         pytest.param(
             [room(level) for level in np.geomspace(0.7, 4, 10)],
-            marks=missed("1.14 levels, against the capture's 0.52"),
+            marks=missed("0.96 levels, against the capture's 0.52"),
         ),
     ],
     ids=["crossing the frame", "crossing the clipping level"],
@@ -109,7 +110,7 @@ def unclipped(scene):
         return restorer.restore(through(scene, KERNEL))
 
 
-@pytest.mark.parametrize("radius", [pytest.param(5, marks=missed("half of its light")), 8])
+@pytest.mark.parametrize("radius", [pytest.param(5, marks=missed("65% of its light")), 8])
 def test_light_above_full_scale_comes_out(radius):
     assert unclipped(room(50, radius=radius))[68:73, 148:153].mean() == pytest.approx(50, rel=0.3)
 
@@ -163,6 +164,5 @@ def test_every_picture_of_a_lamp_set_gains(lamp_set):
     assert min(each["psnr"] - each["input_psnr"] for each in lamp_set.files.values()) > 2
 
 
-@missed("6.98 and 6.78 dB")
 def test_a_lamp_set_gains_what_is_aimed_at(lamp_set):
     assert lamp_set.mean["psnr"] > lamp_set.mean["input_psnr"] + 7
