@@ -1,7 +1,7 @@
 """What a camera and its screen were doing when a frame was taken."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -43,13 +43,6 @@ class CameraState:
                 f"the state's display is {self.display!r}; use R, G and B, finite and not negative"
             )
         object.__setattr__(self, "display", tuple(map(float, colour)))
-
-
-def completed(own: CameraState | None, general: CameraState | None) -> CameraState | None:
-    """A frame's state, with its stream's display if it has none: a camera cannot know that."""
-    if isinstance(own, CameraState) and isinstance(general, CameraState) and not any(own.display):
-        return replace(own, display=general.display)
-    return own or general
 
 
 def state_inputs(state: CameraState | None, info: "ModelInfo") -> dict[str, NDArray[np.float32]]:

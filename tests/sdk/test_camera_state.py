@@ -16,6 +16,7 @@ from underglass.graph.spec import GraphSpec
 from underglass.graph.specialise import specialise
 from underglass.images import read_image, write_image
 from underglass.model_file import Model
+from underglass.streams.source import Source, SourceInfo
 from underglass_calibration.panel import PanelProfile
 from underglass_export.state import with_gain
 
@@ -124,10 +125,19 @@ def test_each_frame_of_a_stream_or_a_feed_has_its_own_state(camera):
     np.testing.assert_allclose(results.get(timeout=60).image, 0.1, atol=1e-6)
 
 
-def test_a_stream_adds_the_display_to_a_state_that_came_from_the_camera(camera):
-    frames = [(BLACK, 0.0, CameraState(gain=16))]
-    with pytest.raises(SettingError, match="cannot use the state's display"):
-        list(camera.stream(frames, state=lambda: CameraState(display=(1, 1, 1))))
+def reporting(*names):
+    return Source([(BLACK, 0.0, CameraState(gain=16))], info=SourceInfo(reports=names))
+
+
+@pytest.mark.parametrize(("reported", "level"), [("gain", 0.1), ("exposure", 0.05)])
+def test_a_stream_adds_what_its_driver_does_not_report(camera, reported, level):
+    (result,) = camera.stream(reporting(reported), state=CameraState(gain=4))
+    np.testing.assert_allclose(result.image, level, atol=1e-6)
+
+
+def test_a_report_that_the_model_cannot_use_is_refused_before_the_first_frame():
+    with pytest.raises(SettingError, match="cannot use the state's gain"):
+        RgbRestorer(gain_model()).stream(reporting("gain"))
 
 
 @pytest.mark.parametrize("value", [-1, np.nan, np.inf, "high", None])

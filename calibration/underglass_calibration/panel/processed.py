@@ -26,7 +26,7 @@ _CLEARLY_BETTER = 0.9
 """What a move must leave of the mismatch, at most."""
 _MOST_PIXELS = 1_000_000
 _CLEARLY_SHARPER = 1.05
-_LOW_LIGHT = 0.25
+_LOW_LIGHT = 0.5
 """A picture with less of the other's light is the capture, though its noise may look crisp."""
 
 

@@ -37,6 +37,8 @@ def open_source(
     """
     if isinstance(name, bool) or not isinstance(name, Integral | str | os.PathLike):
         raise SettingError(f"the source is {name!r:.40}; give {_CHOICES}")
+    if not isinstance(calibrated, Mapping | None):
+        raise SettingError(f"calibrated is {calibrated!r:.40}; give it as {{'gain': 16}}")
     mode = Mode(size, rate)
     text = str(name) if isinstance(name, Integral | int) else os.fsdecode(name)
     # A file may be called anything, so one that exists comes first.

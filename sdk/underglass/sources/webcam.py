@@ -6,6 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ class Webcam(Driver):
                 "camera, use csi://0"
             )
         self._calibrated: dict[str, float] = {}
+        self._multiples = dict.fromkeys(_CONTROLS, 1.0)
         self._ask_for(mode)
         self.info = SourceInfo(name, "rgb", max(self._capture.get(cv2.CAP_PROP_FPS), 0) or None)
         self._compare_with(mode)
@@ -65,13 +67,14 @@ class Webcam(Driver):
             if self._capture.get(_CONTROLS[name]) < 0:
                 raise SourceError(f"{self.info.name} does not report its {name}; leave it out")
         self._calibrated = dict(calibrated)
+        self.info = replace(self.info, reports=tuple(calibrated))
 
     def _labelled(self, frame: Any) -> Any:
         if not self._calibrated:
             return frame
-        arrived, multiples = time.monotonic(), {"gain": 1.0, "exposure": 1.0}
+        arrived, multiples = time.monotonic(), self._multiples
         for name, calibrated in self._calibrated.items():
-            # A control's read can fail, as a frame's can.
+            # A control's read can fail, as a frame's can. Its last value then stands.
             if (value := self._capture.get(_CONTROLS[name])) > 0:
                 multiples[name] = value / calibrated
         return frame, arrived, CameraState(multiples["gain"], multiples["exposure"])

@@ -6,6 +6,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from underglass.camera_state import CameraState, state_inputs
@@ -47,13 +48,15 @@ class StreamingRestorer(Restorer, ABC, Generic[Result]):
         A live source gives its newest frame; anything else loses none. `smoothing`, from 0 to 1,
         steadies what does not move. `uncertainty` adds that map to pictures; depth always has
         its confidence. `state`, or a function that gives the current one, serves each frame that
-        does not come as `(frame, timestamp, state)`, and gives the display to each that does.
+        does not come as `(frame, timestamp, state)`, and adds what a driver does not report.
         """
         source = frames if isinstance(frames, Source) else Source(frames)
         with ExitStack() as on_failure:
             on_failure.callback(source.close)
             source.require(self.kind)
             state_inputs(None if callable(state) else state, self.info)
+            for name in source.info.reports:  # Or it would fail when that control first moves.
+                state_inputs(replace(CameraState(), **{name: 2}), self.info)  # type: ignore[arg-type]
             from_rgb = source.info.kind == "rgb" and not self._takes_as_they_are(source)
             stage = self._stage(smoothing, uncertainty, from_rgb)
             on_failure.pop_all()

@@ -63,6 +63,8 @@ class SourceInfo:
     intrinsics: Intrinsics | None = None
     advice: str | None = None
     """How to get the other kind of frame, if the source has that too."""
+    reports: tuple[str, ...] = ()
+    """The fields of `CameraState` that its driver reads for each frame."""
 
 
 class Source:

@@ -3,12 +3,13 @@
 import logging
 import weakref
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Generic
 
-from underglass.camera_state import CameraState, completed
+from underglass.camera_state import CameraState
 from underglass.errors import FrameError
 from underglass.streams.channel import Channel
-from underglass.streams.source import Source
+from underglass.streams.source import Arrival, Source
 from underglass.streams.stage import Pending, Result, Stage
 from underglass.streams.stats import Meter, StreamStats
 from underglass.streams.threads import start_thread
@@ -100,10 +101,16 @@ class _Worker(Generic[Result]):
         else:
             self.results.finish()
 
+    def _state_of(self, arrival: Arrival) -> CameraState | None:
+        if not self.source.info.reports:
+            return arrival.state or self._state()
+        reported = {name: getattr(arrival.state, name) for name in self.source.info.reports}
+        return replace(self._state() or CameraState(), **reported)
+
     def _restore_all(self) -> None:
         bad_in_a_row = 0
         while (arrival := self.source.next_arrival()) is not None:
-            arrival = arrival._replace(state=completed(arrival.state, self._state()))
+            arrival = arrival._replace(state=self._state_of(arrival))
             try:
                 pending = Pending.restore(self.stage, arrival)
             except FrameError as error:

@@ -25,6 +25,8 @@ class LossWeights(Section, frozen=True):
     hf_udl: float = Field(default=0.5, ge=0)
     lamps: float = Field(default=5.0, ge=0)
     """How far a simulated lamp falls short of white. A squared error alone leaves it grey."""
+    cards: float = Field(default=150.0, ge=0)
+    """`peak_loss` on small flat frames, for a network whose inverse leaves them flat."""
     side_outputs: float = Field(default=1.0, ge=0)
     """Multiplies the weight of every level but the first, which is 1 / 2^level."""
     distillation: float = Field(default=1.0, ge=0)

@@ -35,7 +35,6 @@ PHOTOS_PER_HELD_OUT = 32
 SAMPLE_FRAMES = 8
 SAMPLE_HEIGHT, SAMPLE_WIDTH = 288, 384
 _CARDS = 3, 3, 64, 64
-_CARD_WEIGHT = 150.0
 _FLIP_AXES = {"horizontal": 3, "vertical": 2}
 
 
@@ -104,7 +103,7 @@ class RgbTask(Task):
             examples.append(self._example(*pairs))
         parts = torch.cat(examples).split(3, dim=1)
         batch = dict(zip(("estimate", "clean", "taught"), parts, strict=False))
-        if self._simulated is not None and self.network.keeps_flat_estimates:
+        if self._weights.cards and self._simulated and self.network.keeps_flat_estimates:
             colours = torch.rand(*_CARDS[:2], 1, 1, generator=generator, device=self._device)
             batch["cards"] = (1.2 * colours).clamp_max(1).expand(_CARDS)
         return {name: x.contiguous(memory_format=torch.channels_last) for name, x in batch.items()}
@@ -115,7 +114,7 @@ class RgbTask(Task):
         if (cards := batch.get("cards")) is not None:
             # Zero padding leaves a pattern on a few pixels at the border, which PSNR hardly sees.
             losses["card_loss"] = peak_loss(self.network.refine(cards).images[0], cards)
-            losses["loss"] = losses["loss"] + _CARD_WEIGHT * losses["card_loss"]
+            losses["loss"] = losses["loss"] + self._weights.cards * losses["card_loss"]
         return losses
 
     def validate(self) -> Mapping[str, float]:
