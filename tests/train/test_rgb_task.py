@@ -77,6 +77,7 @@ def test_pairs_are_mixed_with_photos_in_the_share_asked_for(make_task, dim_panel
     )
     batch = task.batch(1)
     is_real = (2 * batch["estimate"] - batch["clean"]).abs().amax((1, 2, 3)) < 1e-4
+    is_real &= batch["clean"].std((2, 3)).amax(1) > 0  # A flat frame may be drawn without noise.
     assert is_real.tolist() == [True] * 2 + [False] * 6
     assert torch.equal(task.batch(1)["estimate"], batch["estimate"])
 
