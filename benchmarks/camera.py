@@ -133,17 +133,20 @@ def lit_screen(model):
         print(f"  lit, with bands of {period} rows: {told:.2f} dB; untold: {untold:.2f} dB")
 
 
+def mosaic_scores(model, order):
+    """As a mosaic, and demosaicked by OpenCV. Both are scored on the mosaic's samples, in sRGB."""
+    in_rgb, spec = RgbRestorer(model, transfer="linear"), GraphSpec(*SIZE, order, bit_depth=16)
+    frames = [pack(x.astype(np.float32), spec) for x in captures()]
+    direct = map(RgbRestorer(model, order, bit_depth=16).restore, frames)
+    code = getattr(cv2, f"COLOR_Bayer{DEMOSAICS[order]}2RGB")
+    by_rgb = (pack(in_rgb.restore(cv2.cvtColor(x, code)), spec) for x in frames)
+    truths = [pack(x, replace(spec, bit_depth=8)) for x in TRUTHS]
+    return [score((panel.stored(x / 65535) for x in xs), truths) for xs in (direct, by_rgb)]
+
+
 def mosaics(model):
-    """Both routes are scored on the mosaic's samples, in sRGB."""
-    in_rgb = RgbRestorer(model, transfer="linear")
-    for order, code in DEMOSAICS.items():
-        spec = GraphSpec(*SIZE, order, bit_depth=16)
-        frames = [pack(x.astype(np.float32), spec) for x in captures()]
-        direct = map(RgbRestorer(model, order, bit_depth=16).restore, frames)
-        code = getattr(cv2, f"COLOR_Bayer{code}2RGB")
-        by_rgb = (pack(in_rgb.restore(cv2.cvtColor(x, code)), spec) for x in frames)
-        truths = [pack(x, replace(spec, bit_depth=8)) for x in TRUTHS]
-        scores = [score((panel.stored(x / 65535) for x in xs), truths) for xs in (direct, by_rgb)]
+    for order in MOSAICS:
+        scores = mosaic_scores(model, order)
         print("  {}: {:.2f} dB; demosaicked by OpenCV, as RGB: {:.2f} dB".format(order, *scores))
 
 
@@ -166,7 +169,7 @@ def yuv(model):
 if __name__ == "__main__":
     profile = true_profile()
     print("The profile's inverse")
-    for trial in white_balance, lit_screen:
+    for trial in white_balance, lit_screen, mosaics, yuv:
         trial(profile_to_model(profile))
     print("universal, with the profile")
     universal = with_panel(Model.load("universal"), profile)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.camera import mosaic_scores, true_profile
 from tests.sdk.test_pixel_formats import run
 from tests.sdk.tiny_models import GAINS, LAYOUTS, gain_model, random_frame, rgb_model
 from underglass import RgbRestorer, frame_view
@@ -16,6 +17,7 @@ from underglass.graph.specialise import preprocessing
 from underglass.images import read_image, read_picture, write_image
 from underglass.pixel_formats import MOSAICS
 from underglass.transfer import to_linear, to_unit
+from underglass_export.profile import profile_to_model
 
 ROWS, COLUMNS = np.mgrid[:26, :30]
 SCENE = np.dstack([0.1 + COLUMNS / 60, 0.3 + ROWS / 90, 0.6 - (ROWS + COLUMNS) / 120])
@@ -53,6 +55,11 @@ def test_the_model_sees_the_scene_and_its_padding_keeps_its_colours(order):
     image = run(graph, frame=mosaic(SCENE, order, 16, 256).view("u1"))[0].transpose(1, 2, 0)
     np.testing.assert_allclose(image[2:24, 2:28], SCENE[2:24, 2:28], atol=1e-4)
     np.testing.assert_allclose(image, np.pad(SCENE, [(0, 6), (0, 2), (0, 0)], "edge"), atol=0.06)
+
+
+def test_behind_a_panel_a_mosaic_does_as_well_as_its_demosaicked_frame():
+    direct, by_rgb = mosaic_scores(profile_to_model(true_profile()), "gbrg")
+    assert direct > by_rgb - 0.3
 
 
 def test_a_padded_buffer_streams_with_smoothing():

@@ -22,11 +22,18 @@ def _mirrored(quarter: list[list[float]]) -> NDArray[np.float64]:
     return np.pad(np.array(quarter) / 8, (0, _REACH), "reflect")
 
 
-# Malvar, He and Cutler (2004): bilinear, corrected by the curvature of the pixel's own colour.
+def _corrected(bilinear: list[list[float]], curvature: list[list[float]]) -> NDArray[np.float64]:
+    """Malvar, He and Cutler (2004) add all of the curvature of the pixel's own colour.
+
+    Behind a panel's blur that is mostly noise, which restoring amplifies, so a quarter does better.
+    """
+    return _mirrored(bilinear) + _mirrored(curvature) / 4
+
+
 _OWN = _mirrored([[0, 0, 0], [0, 0, 0], [0, 0, 8]])
-_GREEN = _mirrored([[0, 0, -1], [0, 0, 2], [-1, 2, 4]])
-_BESIDE = _mirrored([[0, 0, 0.5], [0, -1, 0], [-1, 4, 5]])
-_DIAGONAL = _mirrored([[0, 0, -1.5], [0, 2, 0], [-1.5, 0, 6]])
+_GREEN = _corrected([[0, 0, 0], [0, 0, 2], [0, 2, 0]], [[0, 0, -1], [0, 0, 0], [-1, 0, 4]])
+_BESIDE = _corrected([[0, 0, 0], [0, 0, 0], [0, 4, 0]], [[0, 0, 0.5], [0, -1, 0], [-1, 0, 5]])
+_DIAGONAL = _corrected([[0, 0, 0], [0, 2, 0], [0, 0, 0]], [[0, 0, -1.5], [0, 0, 0], [-1.5, 0, 6]])
 
 
 class MosaicCodec:
