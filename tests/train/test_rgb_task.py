@@ -134,7 +134,9 @@ def test_bad_radiance_is_named(tmp_path, captured, words):
 def test_fine_tuning_ends_in_a_model_for_the_users_camera(cli, dim_panel, photos, tmp_path):
     tiny = {"widths": [8, 8, 8], "context_width": 8, "use_fcm": False, "use_transformer": False}
     start = create_network("ucmnet-edge", tiny)
-    info = start.describe().model_copy(update={"licence": "theirs", "sensor_mode": "another"})
+    seen = f"pairs; simulated photos ({photos.name})"
+    notes = {"licence": "theirs", "sensor_mode": "another", "training_data": seen}
+    info = start.describe().model_copy(update=notes)
     save_checkpoint(tmp_path / "start.safetensors", start, info)
     run = tmp_path / "run"
     options = ("--panel", dim_panel, "--photos", photos, "--steps", 2, "-o", run)
@@ -144,6 +146,7 @@ def test_fine_tuning_ends_in_a_model_for_the_users_camera(cli, dim_panel, photos
 
     info = load_checkpoint(run / "model.safetensors").info
     assert (info.panel, info.sensor_mode, info.licence) == ("dim", "70x50 binned", "theirs; ours")
+    assert info.training_data == seen
     assert read_image(run / "frames/capture-0.png").dtype == np.uint16
     with RgbRestorer(run / "model.onnx") as camera:
         restored = camera.restore(from_linear(scene(0) / 2, "srgb"))

@@ -141,4 +141,4 @@ class Recipe(Section, ABC, frozen=True):
 
 
 def _joined(inherited: str, own: str) -> str:
-    return "; ".join(dict.fromkeys(filter(None, (inherited, own))))
+    return "; ".join(dict.fromkeys(filter(None, f"{inherited}; {own}".split("; "))))
