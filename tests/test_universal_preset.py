@@ -48,7 +48,7 @@ def test_flare_goes_blind_and_more_of_it_with_the_panel():
 
 
 @pytest.mark.parametrize(
-    ("pitch", "aim"), [(None, 2), pytest.param(14.0, 7, marks=missed("6.6 dB"))]
+    ("pitch", "aim"), [(None, 2), pytest.param(14.0, 7, marks=missed("6.8 dB"))]
 )
 def test_a_lamp_whose_lobes_clip_gains_what_is_aimed_at(pitch, aim):
     assert gain(camera(pitch), room()) > aim
@@ -80,7 +80,7 @@ def test_a_frame_without_lamps_gains_too():
         [room(place=(x, 70)) for x in np.arange(100, 107, 0.7)],
         pytest.param(
             [room(level) for level in np.geomspace(0.7, 4, 10)],
-            marks=missed("0.96 levels, against the capture's 0.52"),
+            marks=missed("1.01 levels, against the capture's 0.52"),
         ),
     ],
     ids=["crossing the frame", "crossing the clipping level"],
@@ -98,7 +98,7 @@ def scores_at_a_high_gain():
     return gain_scores(with_panel(Model.load("universal"), true_profile()))
 
 
-@pytest.mark.parametrize("lead", [0.5, pytest.param(3, marks=missed("0.9 dB"))])
+@pytest.mark.parametrize("lead", [0.5, pytest.param(3, marks=missed("1.0 dB"))])
 def test_told_of_a_high_gain_it_leads_the_best_wiener_filter(lead):
     untold, told, wiener = scores_at_a_high_gain()
     assert told > max(untold, wiener) + lead
@@ -110,7 +110,7 @@ def unclipped(scene):
         return restorer.restore(through(scene, KERNEL))
 
 
-@pytest.mark.parametrize("radius", [pytest.param(5, marks=missed("65% of its light")), 8])
+@pytest.mark.parametrize("radius", [5, 8])
 def test_light_above_full_scale_comes_out(radius):
     assert unclipped(room(50, radius=radius))[68:73, 148:153].mean() == pytest.approx(50, rel=0.3)
 

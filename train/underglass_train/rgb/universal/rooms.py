@@ -21,7 +21,7 @@ from underglass_train.rgb.universal.network import PEAK
 _PHOTO_SIZE, _PANORAMA_SIZE = (768, 512), (1024, 512)
 _PANORAMA_SHARE = 0.4
 _LAMPS = 10
-_UNLIT_SHARE = 0.12
+_UNLIT_SHARE = 0.22
 _FAINT_SHARE = 0.2
 """Frames whose lamps barely clip. Without them, the network takes every lamp for a bright one."""
 _FLAT_SHARE = 0.02

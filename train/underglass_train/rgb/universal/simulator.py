@@ -69,7 +69,7 @@ class RoomSimulator:
         drift = Drift.draw(draws, self._operands.drift if is_own else None)
         arrived = through_panel(scene, self._kernels[chosen], drift.true, draws)
         clean = framed(scene)
-        gain = draws.log_uniform(0.5, 32) ** draws.chance(0.15 if is_own else 0.4)
+        gain = draws.log_uniform(0.5, 32) ** draws.chance(0.15 if is_own else 0.5)
         shot, read = self._noise[chosen].chunk(2, dim=1)
         light = torch.where(bare, clean, arrived.light)
         # Only the part of the read noise that arises before the amplifier grows with the gain.
