@@ -81,7 +81,8 @@ def rgb_files(tmp_path_factory):
     for number in range(3):
         write_image(folder / "photos" / f"{number}.png", np.roll(clean, 40 * number, axis=1))
     shutil.copytree(folder / "photos", folder / "DATA/photos")
-    write_image(folder / "DATA/hdr/room.exr", clean / np.float32(50))
+    for name in ("panoramas", "DATA/hdr"):
+        write_image(folder / name / "room.exr", clean / np.float32(50))
     for name in ("toled/fit", "toled/val", "poled/fit", "poled/val"):
         shutil.copytree(folder / "pairs", folder / "DATA/rgb" / name)
     for name in ("train", "val"):
