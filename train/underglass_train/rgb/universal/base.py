@@ -112,14 +112,24 @@ class PanelNetwork(RgbNetwork):
         return self.in_float(functional.pixel_shuffle, cells, CELL)
 
     def _sharpened(
-        self, cells: Tensor, view: View, visible: Tensor, panel: PanelOperands[Tensor]
+        self,
+        cells: Tensor,
+        view: View,
+        visible: Tensor,
+        panel: PanelOperands[Tensor],
+        lamps: Tensor | None = None,
     ) -> Tensor:
-        """The Wiener filter of the capture, with `visible` in the place of its half size."""
+        """The Wiener filter of the capture, with `visible` in the place of its half size.
+
+        `lamps`, at half size, are added as they are.
+        """
         planes = functional.pixel_shuffle(visible + TOE, 2)
         wide, share = self.in_float(_wide_part, planes, panel)
         sharp = filter_cells(cells + self.resample.from_half(visible - view.half), panel.core)
+        wide = functional.pixel_unshuffle(wide, 2)
+        wide = wide if lamps is None else wide + lamps / share
         # The share comes last, where a GPU applies it in passing.
-        return (sharp + self.resample.from_half(functional.pixel_unshuffle(wide, 2))) * share
+        return (sharp + self.resample.from_half(wide)) * share
 
 
 def on_cells(captured: Tensor, panel: PanelOperands[Tensor]) -> tuple[Tensor, Tensor]:

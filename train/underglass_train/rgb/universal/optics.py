@@ -52,7 +52,7 @@ class Arrived(NamedTuple):
     light: Tensor
     """(N, 3, H, W), on the sensor, before noise and clipping."""
     flare: Tensor
-    """The part of it that comes from light above full scale."""
+    """The part of it that comes from `lamps_in` the scene."""
 
 
 class Optics(NamedTuple):
@@ -84,8 +84,8 @@ class Optics(NamedTuple):
 
     def through(self, scene: Tensor, shift: tuple[int, int] = (0, 0)) -> Arrived:
         """`shift` is how far down and across the room has moved."""
-        size, visible = scene.shape[2:], scene.clamp_max(1)
-        excess, nearest = scene - visible, self.nearest.roll(shift, (2, 3))
+        size, excess = scene.shape[2:], lamps_in(scene)
+        visible, nearest = scene - excess, self.nearest.roll(shift, (2, 3))
         rest = framed(torch.fft.irfft2(torch.fft.rfft2(visible) * self.usual, size)).relu()
         spectra = (
             torch.fft.rfft2(excess * (nearest == number)) * kernel
@@ -93,6 +93,12 @@ class Optics(NamedTuple):
         )
         flare = framed(torch.fft.irfft2(functools.reduce(torch.add, spectra), size)).relu()
         return Arrived(flare + rest, flare)
+
+
+def lamps_in(scene: Tensor) -> Tensor:
+    """All the light of what is well above full scale, and none of what is below it."""
+    excess = (scene - 1).relu()
+    return excess + excess / (excess + 0.5)
 
 
 def framed(scene: Tensor) -> Tensor:

@@ -62,8 +62,8 @@ class Rooms:
         self._panoramas = _stacked(map(_read_panorama, panoramas), device) if panoramas else None
         self._figures = _stacked(figures(people, seed), device)
 
-    def draw(self, draws: Draws, size: tuple[int, int]) -> Layers:
-        unlit = draws.chance(_UNLIT_SHARE)
+    def draw(self, draws: Draws, size: tuple[int, int], *, is_lit: bool = False) -> Layers:
+        unlit = draws.chance(0 if is_lit else _UNLIT_SHARE)
         scene = photo = self._photo(draws, size)
         is_room = draws.chance(_PANORAMA_SHARE) & ~unlit
         if self._panoramas is not None and is_room.any():

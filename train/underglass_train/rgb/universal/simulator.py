@@ -21,7 +21,14 @@ from underglass_calibration.panel.inverting.operands import (
 from underglass_train.draws import Draws
 from underglass_train.rgb.universal.camera import Noise, Processing, blurred, in_bytes, recoloured
 from underglass_train.rgb.universal.motion import Motion
-from underglass_train.rgb.universal.optics import MARGIN, Drift, Optics, framed, soiled
+from underglass_train.rgb.universal.optics import (
+    MARGIN,
+    Drift,
+    Optics,
+    framed,
+    lamps_in,
+    soiled,
+)
 from underglass_train.rgb.universal.panels import Panel
 from underglass_train.rgb.universal.rooms import Rooms
 from underglass_train.task import Batch
@@ -39,7 +46,7 @@ class Frame(NamedTuple):
 
     captured: Tensor
     flare: Tensor
-    """(N, 12, h, w): what the light above full scale casts, on cells."""
+    """What the lamps cast, at half size."""
     scene: Tensor
     """With the margin."""
     signals: Tensor
@@ -85,6 +92,8 @@ class RoomSimulator:
         width: int,
         motion: Motion,
         blind_share: float = BLIND_SHARE,
+        *,
+        is_lit: bool = False,
     ) -> Clip:
         is_own = self._count == 1
         chosen = draws.index(self._count)
@@ -96,7 +105,7 @@ class RoomSimulator:
         processing = Processing.draw(~blind, draws)
         unit = torch.eye(3, device=draws.device)
 
-        layers = self._rooms.draw(draws, (height + 2 * MARGIN, width + 2 * MARGIN))
+        layers = self._rooms.draw(draws, (height + 2 * MARGIN, width + 2 * MARGIN), is_lit=is_lit)
         sensed = torch.where(processed[:, 0], processing.look.matrix.inverse(), unit)
         drift = Drift.draw(draws, self._operands.drift if is_own else None)
         kernels = soiled(self._kernels[chosen], draws)
@@ -140,7 +149,7 @@ class RoomSimulator:
             captured = torch.where(unclipped, noisy, in_bytes(noisy, is_linear))
             if is_any_processed:
                 captured = torch.where(processed, processing.captured(noisy), captured)
-            flare = functional.pixel_unshuffle(functional.avg_pool2d(flare * ~bare, 2), 2)
+            flare = functional.avg_pool2d(torch.where(bare, lamps_in(framed(scene)), flare), 2)
             return Frame(
                 captured,
                 flare,

@@ -73,15 +73,21 @@ class Spreader:
             1,
         )
 
-    def gather(self, planes: Tensor, kernels: list[int]) -> Tensor:
-        """The reverse of spreading: what each place's light would meet, by those kernels.
-
-        There is a plane for each kernel, or one for all.
-        """
+    def trace(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        """The reverse of `flare`: what light in each place would meet, and each kind of drift."""
         canvas = self._on_black(planes)
-        mirrored = self._real[:, kernels], -self._imaginary[:, kernels]
-        like = canvas.expand(-1, len(kernels), -1, -1)
-        return self._cropped(irfft2(*_times(rfft2(canvas), mirrored), like))
+        a, b = rfft2(canvas)
+        colours, *drifts = (
+            (a * c + b * d, b * c - a * d)
+            for c, d in map(self._kernels, range(3))
+        )
+        real, imaginary = (
+            torch.cat([drift[part].mean(1, keepdim=True) for drift in drifts], 1) for part in (0, 1)
+        )
+        return (
+            self._cropped(irfft2(*colours, canvas)),
+            self._cropped(irfft2(real, imaginary, canvas[:, :2])),
+        )
 
     def filter(self, picture: Tensor, mix: Tensor) -> Tensor:
         """Convolves a picture that goes on past its edge. `mix` weighs each three kernels."""
@@ -97,8 +103,11 @@ class Spreader:
         return whole.narrow(2, lead, height).narrow(3, lead, width)
 
     def _product(self, spectrum: Spectrum, group: int) -> Spectrum:
+        return _times(spectrum, self._kernels(group))
+
+    def _kernels(self, group: int) -> Spectrum:
         colours = slice(3 * group, 3 * group + 3)
-        return _times(spectrum, (self._real[:, colours], self._imaginary[:, colours]))
+        return self._real[:, colours], self._imaginary[:, colours]
 
     def _on_black(self, planes: Tensor) -> Tensor:
         height, width = self._size

@@ -30,7 +30,13 @@ from underglass_train.rgb.universal.motion import Motion
 from underglass_train.rgb.universal.panels import invent_panels
 from underglass_train.rgb.universal.people import figure_files
 from underglass_train.rgb.universal.rooms import Rooms
-from underglass_train.rgb.universal.simulator import Clip, Frame, RoomSimulator, operands_in
+from underglass_train.rgb.universal.simulator import (
+    BLIND_SHARE,
+    Clip,
+    Frame,
+    RoomSimulator,
+    operands_in,
+)
 from underglass_train.task import Batch, Task
 
 HELD_OUT_PANELS = 32
@@ -116,10 +122,14 @@ class RoomTask(Task):
         frames = [_shown(batch["captured"][-1, 0]) for _, batch in self._held_out[:8]]
         return [frame for frame in frames if frame.median() < _NEARLY_CLIPPED] or frames
 
-    def _clip(self, chance: random.Random, size: list[int], motion: Motion) -> Clip:
+    def _clip(
+        self, chance: random.Random, size: list[int], motion: Motion, *, is_lit: bool = False
+    ) -> Clip:
+        """A lit one has lamps, and nearly always a panel that is known."""
         count = max(1, self._data.pixels_per_batch // math.prod(size))
         draws = Draws.seeded(chance.getrandbits(62), count, self._device)
-        return self._simulator.clip(draws, size[1], size[0], motion)
+        blind_share = BLIND_SHARE / 3 if is_lit else BLIND_SHARE
+        return self._simulator.clip(draws, size[1], size[0], motion, blind_share, is_lit=is_lit)
 
     def _simulated_batch(self, chance: random.Random) -> Batch:
         clip = self._clip(chance, chance.choice(self._sizes), Motion())

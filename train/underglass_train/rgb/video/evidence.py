@@ -1,118 +1,75 @@
 """What a capture says against a guess at its flare, traced back through the kernel to the lamps.
 
-A scene's edges have nothing to do with the flare's, so any of the flare's edges that are left in
-the remainder, or that are printed into it in negative, show how far the guess is off.
+A scene has few edges, and they have nothing to do with the flare's. So the best guess leaves the
+remainder with the least of them, and the slope of that measure says which way each lamp is off.
 """
 
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from underglass.vocabulary import Precision
-from underglass_train.rgb.layers import conv
-from underglass_train.rgb.universal.cells import View, enlarged, local_mean, shade
+from underglass_train.rgb.layers import resize
+from underglass_train.rgb.universal.cells import enlarged, local_mean
 from underglass_train.rgb.universal.spreading import Spreader
 
 MARGIN = 12
 """Cells around the frame in which lamps are looked for."""
-_GREEN, _GREEN_ENLARGED = 1, 4
+_NEAR, _FAR = 2, 3
+"""Edges are differences over so many samples at half size, and at quarter size."""
+_FAINT_EDGE = 0.012
+"""Over the root of the level. Any stronger edge counts as much as this one."""
+_OVERSHOOT = 0.3
+_FAINT_SLOPE = 0.01
 
 
-class Evidence(NamedTuple):
-    """At quarter size, with the margin."""
+class Slopes(NamedTuple):
+    """Each is about -1 to 1, and positive where more would fit better. All have the margin."""
 
-    correction: Tensor
-    """Three planes: Newton's step for the logarithm of each place's excess."""
-    pattern: Tensor
-    """Five planes: how much the remainder looks like the lobes of a lamp there, and their drift."""
-    clues: Tensor
-    """Twelve planes, which only the network reads."""
-
-
-class Weighing(nn.Module):
-    lowest_precision: Precision = "fp32"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.trust = nn.Sequential(conv(12, 12, 1), nn.ReLU(), conv(12, 3, 1))
-        for parameter in self.trust[-1].parameters():
-            nn.init.zeros_(parameter)
-
-    def forward(
-        self, view: View, light: Tensor, flare: Tensor, kernels: Spreader, probe: Spreader
-    ) -> Evidence:
-        """`light` is the guess at the lamps, and `flare` is what they would cast."""
-        clear = (1 - 4 * view.coarse_clipped).relu()
-        rest, total = view.coarse - flare, view.coarse + flare + 0.02
-        left, lobes = _edges(rest, clear), _edges(flare, clear)
-        unrest = local_mean(left * left) + (0.01 * total).square()
-        seen = [shade(view.coarse.relu()), shade(flare), 0.3 * (unrest / total**2).log() + 2]
-        lobes_left = (left / total).clamp(-1.0, 1.0)
-        trust = (3 * self.trust(torch.cat([*seen, 4 * lobes_left], 1)).float()).sigmoid()
-
-        weights = clear * trust / unrest
-        slope, curvature = weights * left * lobes, weights * lobes * lobes
-        local = (local_mean(slope) / (local_mean(curvature) + 0.3)).clamp(-1.0, 1.0)
-        # Flare that outshines the capture is wrong, edges or none.
-        overshoot = (-rest).relu()
-        firmness = 4 * (20 * overshoot / total).clamp_max(1.0) * clear
-        slope, curvature = slope - firmness * overshoot / (flare + 0.01), curvature + firmness
-
-        # Each pixel's verdict goes to the lamps in proportion to their share in its flare.
-        shares = with_margin(torch.cat([slope, curvature], 1) / (flare + 1e-3).repeat(1, 2, 1, 1))
-        slope, curvature = kernels.gather(shares, [0, 1, 2, 0, 1, 2]).chunk(2, dim=1)
-        slope, curvature = local_mean(slope * light), local_mean(curvature.relu() * light) + 0.01
-        correction = (1 + (slope / curvature).clamp(-0.8, 8.0)).log()
-        pattern = (4 * probe.probe(with_margin(lobes_left * clear * trust))).tanh()
-        sureness = 0.3 * curvature.log()
-        in_frame = with_margin(torch.cat([rest / total, local, 2 * lobes_left * clear], 1))
-        return Evidence(correction, pattern, torch.cat([sureness, in_frame], 1))
+    fine: Tensor
+    """One plane at half size, for all colours."""
+    near: Tensor
+    """Three at quarter size, for the light within 3 cells as a whole."""
+    wide: Tensor
+    """Five: the same within 12 cells, and then for the two kinds of drift."""
 
 
-@torch.no_grad()
-def lamp_or_lobe(
-    view: View, light: Tensor, flare: Tensor, beam: Tensor, kernels: Spreader, probe: Spreader
-) -> Tensor:
-    """Seven planes that tell a lamp from its clipped lobes, of which the remainder says little.
+def pull_of(rest: Tensor, captured: Tensor, clear: Tensor, trust: Tensor) -> Tensor:
+    """Where more flare would take edges out of `rest`, which is (N, 3, H, W), at half size.
 
-    A lamp is in the middle of its pattern, its own lobes fall on what is clipped, and other lamps
-    do not explain it. `beam` is the share of each colour that stays in its cell.
+    `clear` is 0 where a pixel is clipped. `trust` is two planes at quarter size, near and far.
     """
-    shown = (view.coarse.relu() + 0.02).sqrt()
-    centred = probe.probe(with_margin(shown - local_mean(local_mean(shown))))[:, :3]
-    clipped = with_margin(view.coarse_clipped[:, 1:2])
-    green = beam[:, 1:2]
-    lit = (kernels.gather(clipped, [_GREEN]) - green * clipped) / (1.01 - green)
-    from_others = (flare - beam * in_frame(light)).relu()
-    signs = torch.cat([centred.mean(1, keepdim=True), lit], 1).relu()
-    # Of the places that share a pattern, the lamp has the most of each sign.
-    most = functional.max_pool2d(functional.max_pool2d(signs, 4), 7, 1, 3)
-    peaks = (signs / (functional.interpolate(most, scale_factor=4.0) + 0.03)).square().square()
-    return 2 * torch.cat([signs.sqrt(), 2 * peaks, with_margin(from_others.tanh())], 1)
+    scale = clear / (captured.mean(1, keepdim=True).relu() + 0.02).sqrt()
+    near = _against_edges(rest, scale, enlarged(trust[:, :1]), _NEAR)
+    share = functional.avg_pool2d(clear, 2)
+    coarse = functional.avg_pool2d(rest * clear, 2) / (share + 1e-3)
+    far = _against_edges(coarse, functional.avg_pool2d(scale, 2), trust[:, 1:], _FAR)
+    # Flare that outshines the capture is wrong, edges or none.
+    overshoot = (rest * (scale / _FAINT_EDGE) + 1).clamp(-1.0, 0.0) * (_OVERSHOOT * scale)
+    return near + enlarged(0.5 * far) + overshoot
 
 
-@torch.no_grad()
-def fine_slope(view: View, flare: Tensor, excess: Tensor, drift: Tensor, fine: Spreader) -> Tensor:
-    """Which samples at half size want more light, for their lobes to have the capture's shape.
-
-    It is (N, 4, h, w), with the margin, and green stands for all colours. `excess` is at quarter
-    size, and `drift` at half size.
-    """
-    green = slice(4, 8)
-    captured, flare, clipped = (
-        functional.pixel_shuffle(planes[:, green], 2)
-        for planes in (view.half, flare, view.half_clipped)
+def slopes_of(pull: Tensor, lamps: Tensor, drift: Tensor, kernels: Spreader) -> Slopes:
+    """`lamps` and `drift` are the guess, at half size with the margin."""
+    of_light, of_drift = kernels.trace(with_margin(pull, 2))
+    shared = (of_drift * drift).mean(1, keepdim=True) * 2
+    weight = lamps.mean(1, keepdim=True)
+    parts = (of_light + shared) * weight, of_drift * weight, weight
+    near = local_mean(torch.cat([functional.avg_pool2d(part, 2) for part in parts], 1))
+    wide = local_mean(functional.avg_pool2d(near, 4))
+    return Slopes(
+        _squashed(of_light.mean(1, keepdim=True) + shared),
+        _squashed(near[:, :3] / (near[:, 5:] + 0.01)),
+        resize(_squashed(wide[:, :5] * 4 / (wide[:, 5:] + 0.003)), near.shape[2:]),
     )
-    rest = captured - flare
-    left = rest - local_mean(rest)
-    clear = (1 - 4 * functional.max_pool2d(clipped, 3, 1, 1)).relu()
-    pull = clear * left / (local_mean(left * left) + (0.02 * captured + 0.002).square())
-    traced = fine.gather(with_margin(pull - local_mean(pull), 2), [_GREEN, _GREEN_ENLARGED])
-    slope = traced[:, :1] + traced[:, 1:] * drift[:, :1]
-    slope = slope * enlarged(functional.max_pool2d(excess[:, 1:2], 3, 1, 1) + 0.1)
-    return functional.pixel_unshuffle(slope / (slope.abs() + 2).sqrt(), 2).clamp(-8.0, 8.0) / 2
+
+
+def misfit_of(rest: Tensor, flare: Tensor, clear: Tensor) -> Tensor:
+    """The share by which the flare is too weak in each place, as far as its own edges show it."""
+    left, lobes = ((planes - local_mean(planes)) * clear for planes in (rest, flare))
+    energy = local_mean(lobes * lobes + 0.2 * left * left) + 1e-5
+    return (local_mean(left * lobes) / energy).clamp(-1.0, 1.0)
 
 
 def with_margin(planes: Tensor, scale: int = 1, value: float = 0.0) -> Tensor:
@@ -129,7 +86,19 @@ def in_frame(planes: Tensor, scale: int = 1) -> Tensor:
     return planes[:, :, margin:-margin, margin:-margin]
 
 
-def _edges(planes: Tensor, clear: Tensor) -> Tensor:
-    """Among the cells that are not clipped, which alone say anything of the lobes."""
-    around = local_mean(local_mean(planes * clear)) / (local_mean(local_mean(clear)) + 1e-3)
-    return (planes - around) * clear
+def _against_edges(planes: Tensor, scale: Tensor, trust: Tensor, gap: int) -> Tensor:
+    pulls = []
+    for axis, before, after in (2, (0, 0, gap, 0), (0, 0, 0, gap)), (3, (gap, 0), (0, gap)):
+        length = planes.shape[axis] - gap
+        weight = scale.narrow(axis, gap, length).minimum(scale.narrow(axis, 0, length))
+        edges = planes.narrow(axis, gap, length) - planes.narrow(axis, 0, length)
+        pull = (edges * (weight / _FAINT_EDGE)).clamp(-1.0, 1.0)
+        pull = pull * (weight * trust.narrow(axis, gap // 2, length))
+        pulls.append(functional.pad(pull, before) - functional.pad(pull, after))
+    return pulls[0] + pulls[1]
+
+
+def _squashed(slope: Tensor) -> Tensor:
+    """Its sign, times a logarithm: a lamp's slope spans several powers of ten."""
+    size = slope.abs() / _FAINT_SLOPE + 1e-3
+    return slope * ((1 + size).log() / size * (0.3 / _FAINT_SLOPE))

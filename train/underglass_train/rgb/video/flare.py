@@ -1,4 +1,8 @@
-"""One round of the search for the light that clipping hid, from where the last frame left it."""
+"""One round of the search for the lamps' light, from where the last frame left it.
+
+It is a step of gradient descent whose sizes a small U-Net sets, cell by cell. Where the slopes say
+nothing, as on a first frame, the U-Net proposes an answer of its own.
+"""
 
 from typing import NamedTuple
 
@@ -9,86 +13,78 @@ from torch.nn import functional
 from underglass.vocabulary import Precision
 from underglass_calibration.panel.inverting.operands import PanelOperands
 from underglass_train.rgb.layers import conv, resize
-from underglass_train.rgb.unet import Enlarge, Projection, UNet
-from underglass_train.rgb.universal.cells import (
-    TOE,
-    View,
-    enlarged,
-    local_mean,
-    shade,
-    times_colours,
-    to_coarse,
-)
+from underglass_train.rgb.unet import Projection, UNet
+from underglass_train.rgb.universal.cells import TOE, View, enlarged, local_mean, shade
 from underglass_train.rgb.universal.spreading import Spreader
 from underglass_train.rgb.video.evidence import (
     MARGIN,
-    Weighing,
     continued,
-    fine_slope,
     in_frame,
-    lamp_or_lobe,
+    misfit_of,
+    pull_of,
+    slopes_of,
     with_margin,
 )
+from underglass_train.rgb.video.following import flow_between, moved
 from underglass_train.rgb.video.steadying import Continuity
 
 FEATURES = 32
 """What the round hands on, at quarter size."""
-_WIDTHS, _ENCODER, _DECODER = (48, 48, 64), (1, 2, 2), (1, 2, 2)
-"""At 1/8, 1/16 and 1/32 size."""
-_LOG_EXCESS = (-7.0, 7.5)
+_WIDTHS, _ENCODER, _DECODER = (FEATURES, 32, 48, 64), (0, 1, 2, 2), (1, 1, 2, 2)
+"""At 1/4, 1/8, 1/16 and 1/32 size."""
+_LOG_LIGHT = (-7.0, 7.5)
 """Times full scale: from nothing to speak of, to 1,800."""
-_FIRST_GUESS, _FIRST_GUESS_OUTSIDE = 0.0, -5.0
-_CLUES = 74
+_FIRST_GUESS, _FIRST_GUESS_OUTSIDE = 1.0, -5.0
+_USUAL_STEPS = (0.35, 0.1, 0.1, 0.1, 0.1, 0.05)
+"""For the fine, near and wide slopes, the colours' near and wide ones, and the drift's."""
+_MOMENTUM = 0.4
+_CLUES = 53
 
 
 class Lamps(NamedTuple):
-    """What is remembered, at quarter size with the margin. All of it is bounded."""
+    """What is remembered at half size, with the margin, and moved along with the scene."""
 
-    level: Tensor
-    """The logarithm of the excess in each colour, less the first guess."""
-    shape: Tensor
-    """What each of a cell's four samples at half size adds to that."""
+    light: Tensor
+    """In full scales, before the tint."""
     slope: Tensor
-    """Which of those four the last frame wanted brighter."""
+    age: Tensor
+    """Rises towards 1 for as long as a sample is clipped."""
+
+
+class Signs(NamedTuple):
+    """What is remembered at quarter size, with the margin. All of it is bounded."""
+
+    tint: Tensor
     drift: Tensor
     """What is added to the panel's own drift."""
+    near: Tensor
+    wide: Tensor
+    agreement: Tensor
+    """How far each of the three slopes has kept its direction. If not, the steps are too long."""
+    remainder: Tensor
+    """What the flare left of each colour, and then its misfit."""
     notes: Tensor
     """Whatever the network finds worth keeping."""
-    age: Tensor
-    """Rises towards 1 for as long as a cell is clipped."""
 
 
-LAMP_CHANNELS = (3, 4, 4, 2, 4, 1)
-
-
-class Kernels(NamedTuple):
-    """A panel's spectra for one size of frame. They overflow FP16, and far lobes underflow it."""
-
-    coarse: Spreader
-    probe: Spreader
-    fine: Spreader
-    beam: Tensor
-    """(N, 3, 1, 1): the share of each colour that stays in its own cell."""
-
-    @classmethod
-    def of(cls, panel: PanelOperands[Tensor], rows: int, columns: int) -> "Kernels":
-        rows, columns = rows + 2 * MARGIN, columns + 2 * MARGIN
-        return cls(
-            Spreader(panel.coarse_flare, rows, columns, MARGIN),
-            Spreader(panel.probe, rows, columns, MARGIN),
-            Spreader(panel.flare, 2 * rows, 2 * columns, 2 * MARGIN),
-            panel.coarse_flare[:, :3].amax((2, 3), keepdim=True),
-        )
+SIGN_CHANNELS = (3, 2, 3, 5, 3, 4, 2)
 
 
 class Flare(NamedTuple):
+    """The first two are (N, 3, H, W), at half size."""
+
     light: Tensor
-    """(N, 12, h, w): the flare of all the excess, at half size."""
+    """What the lamps cast, their own beams included."""
+    sources: Tensor
+    """The lamps, with the margin."""
     features: Tensor
-    log_excess: Tensor
-    """Twelve planes with the margin. Within the frame, it counts only where pixels are clipped."""
     lamps: Tensor
-    """For the next round."""
+    signs: Tensor
+
+
+def flare_kernels(panel: PanelOperands[Tensor], rows: int, columns: int) -> Spreader:
+    """For a frame of so many cells. The spectra overflow FP16, and far lobes underflow it."""
+    return Spreader(panel.flare, 2 * (rows + 2 * MARGIN), 2 * (columns + 2 * MARGIN), 2 * MARGIN)
 
 
 class FlareRound(nn.Module):
@@ -96,94 +92,136 @@ class FlareRound(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.weigh = Weighing()
-        self.read = Projection(_CLUES, _WIDTHS[0], cell=2)
-        self.traits = conv(8, _WIDTHS[0], 1)
+        self.read = Projection(_CLUES, FEATURES)
+        self.traits = conv(8, FEATURES, 1)
         self.body = UNet(_WIDTHS, _ENCODER, _DECODER)
-        self.broad = Projection(_WIDTHS[0], 5, zeroed=True, step=0.3)
-        self.enlarge = Enlarge(_WIDTHS[0], FEATURES, 2, stride=2)
-        self.skip = Projection(_CLUES, FEATURES)
-        self.change = Projection(FEATURES, 16, zeroed=True)
+        self.decide = Projection(FEATURES, 24, zeroed=True)
+        self.usual_steps: Tensor
+        self.register_buffer("usual_steps", torch.tensor(_USUAL_STEPS)[:, None, None], False)
 
     def forward(
         self,
         view: View,
         panel: PanelOperands[Tensor],
-        kernels: Kernels,
-        lamps: Tensor,
-        before: Tensor,
+        kernels: Spreader,
+        remembered: tuple[Tensor, Tensor, Tensor],
         going_on: Continuity,
     ) -> Flare:
-        """`before` is the last frame at quarter size, then its clipping."""
-        old = Lamps(*(lamps * going_on.same).split(LAMP_CHANNELS, dim=1))
-        seen, was_clipped = before.chunk(2, dim=1)
-        support = with_margin(view.half_clipped, value=1.0)
-        guess = with_margin(
-            _FIRST_GUESS + (1 + view.coarse_overflow).log(), value=_FIRST_GUESS_OUTSIDE
-        )
-        level = _carried(old.level, with_margin(was_clipped, value=1.0))
-        level = level + going_on.same * going_on.brightening.log()
-        told_drift = continued(resize(panel.drift, view.coarse.shape[2:]))
-        with torch.no_grad():
-            excess = to_coarse(_excess(_log_excess(guess + level, old.shape), support))
-            # A lamp's light up to full scale casts the same lobes as its excess.
-            covered = with_margin(view.coarse_clipped, value=1.0)
-            whole = excess * (1 + covered / (excess + 0.3 * covered + 1e-4))
-            expected = in_frame(kernels.coarse.flare(whole, told_drift + old.drift)).relu()
-        evidence = self.weigh(view, whole, expected, kernels.coarse, kernels.probe)
+        """`remembered` is the lamps, the signs, and the last frame at quarter size."""
+        lamps, signs, seen = remembered
+        seen = ((seen - TOE) * going_on.brightening).clamp(0.0, 1.0)
+        flow = continued(flow_between(seen, view.coarse) * going_on.same)
+        lamps = moved(lamps * going_on.same, flow)
+        old = Lamps(*functional.pixel_unshuffle(lamps, 2).chunk(3, dim=1))
+        was = Signs(*(signs * going_on.same).split(SIGN_CHANNELS, dim=1))
+        light = old.light * _grey(going_on.brightening)
+        level = (light + 1e-5).log()
+        usual, tint = _around(light, level, was.tint, view)
 
-        inside = with_margin(torch.ones_like(seen[:, :1]))
-        changed = (shade(view.coarse.relu()) - shade((seen - TOE).relu())).mean(1, keepdim=True)
-        of_frame = [2 * (view.half + 0.02).sqrt() - 1, view.half_clipped, shade(expected)]
         clues = [
-            continued(torch.cat([*of_frame, (8 * changed * going_on.same).tanh()], 1)),
-            0.3 * (excess + 0.05).log() + 0.9,
-            *evidence,
-            old.shape,
-            old.slope,
-            old.drift,
-            old.notes,
+            continued(_clues_of(view, seen, going_on)),
+            0.4 * (light + 0.03).log(),
+            0.3 * usual,
+            2 * old.slope,
             old.age,
-            inside,
-            lamp_or_lobe(view, whole, expected, kernels.beam, kernels.coarse, kernels.probe),
+            tint,
+            *was[1:],
+            (0.25 * flow).abs().mean(1, keepdim=True).clamp_max(2.0),
+            with_margin(torch.ones_like(seen[:, :1])),
         ]
         joined = torch.cat([clue.contiguous() for clue in clues], 1)
-        deep = self.body(self.read(joined, shift=self.traits(panel.traits)))
-        features = (self.enlarge(deep) + self.skip(joined)).relu()
-        change, sharper, notes, gates = self.change(features).split([3, 4, 4, 5], dim=1)
-        newton, follow, forget, descend, fade = gates.split(1, dim=1)
-        nudge, strength = resize(self.broad(deep), features.shape[2:]).split([2, 3], dim=1)
+        features = self.body(self.read(joined, shift=self.traits(panel.traits))).float()
+        decided = self.decide(features).contiguous().split([4, 3, 6, 2, 2, 7], dim=1)
+        proposal, recolour, steps, trust, notes, others = decided
+        keep, keep_tint, nudge, strength, refit, enlarge, turn = others.split(1, dim=1)
 
-        level = level * (3 - forget).sigmoid() + change
-        level = level + (1 + newton) * evidence.correction + 2 * follow * evidence.pattern[:, :3]
-        shape = old.shape * (1 - fade).sigmoid() + sharper + (0.1 + descend) * old.slope
-        shape = (shape - shape.mean(1, keepdim=True)).clamp(-4.0, 4.0)
-        drift = (0.9 * old.drift + nudge).clamp(-3.0, 3.0)
+        steps = (4 * self.usual_steps) * (steps - 1.1).sigmoid()
+        fine, near, wide, near_hue, wide_hue, of_drift = steps.split(1, dim=1)
+        near_grey, wide_grey = _grey(was.near), _grey(was.wide[:, :3])
+        level = level + fine * old.slope + (near * near_grey + wide * wide_grey + 0.2 * nudge)
+        kept = (2 * keep + 2).sigmoid() * (6 * old.age).clamp_max(1.0)
+        level = (usual + 2 * proposal).lerp(level, kept).clamp(*_LOG_LIGHT)
+        tint = tint * (2 * keep_tint + 2).sigmoid() + 0.2 * recolour
+        tint = tint + near_hue * was.near + wide_hue * was.wide[:, :3]
+        tint = (tint - _grey(tint)).clamp(-3.0, 3.0)
+        drift = 0.95 * was.drift + of_drift * was.wide[:, 3:] + 0.05 * torch.cat([enlarge, turn], 1)
+        drift = drift.clamp(-3.0, 3.0)
 
-        log_excess = _log_excess(guess + level, shape)
-        excess = _excess(log_excess, support)
-        fine_drift = enlarged(told_drift + drift)
-        light = kernels.fine.flare(functional.pixel_shuffle(excess, 2), fine_drift)
-        light = functional.pixel_unshuffle(in_frame(light, 2), 2).relu()
-        slope = fine_slope(view, light, to_coarse(excess), fine_drift, kernels.fine)
+        clipped = (4 * functional.pixel_shuffle(view.half_clipped, 2)).clamp_max(1.0)
+        any_clipped = clipped.amax(1, keepdim=True)
+        light = functional.pixel_shuffle(level.exp(), 2)
+        sources = light * enlarged(tint.exp()) * with_margin(clipped, 2, 1.0)
+        told = continued(resize(panel.drift, view.coarse.shape[2:]))
+        whole_drift = enlarged(told + drift)
+        flare = in_frame(kernels.flare(sources, whole_drift), 2)
+
+        captured = functional.pixel_shuffle(view.half, 2)
+        trust = 2 * in_frame(trust).sigmoid()
+        pull = pull_of((captured - flare).detach(), captured, 1 - any_clipped, trust)
+        slopes = slopes_of(pull, sources.detach(), whole_drift.detach(), kernels)
+        coarse = functional.avg_pool2d(flare.detach(), 2).relu()
+        rest, clear = view.coarse - coarse, (1 - 4 * view.coarse_clipped).relu()
+        misfit = misfit_of(rest, coarse, clear)
         # A kernel that was measured badly is too strong in some places, and too weak in others.
-        light = times_colours(light, 1 + in_frame(strength).tanh())
+        factor = 1 + 0.5 * in_frame(strength).tanh() + in_frame(refit).tanh() * misfit
 
-        is_lit = (8 * to_coarse(support).amax(1, keepdim=True)).clamp_max(1.0)
-        level = (guess + level).clamp(*_LOG_EXCESS) - guess
-        new = Lamps(level, shape, slope, drift, notes.tanh(), is_lit * (0.7 * old.age + 0.3))
-        return Flare(light, in_frame(features), log_excess, torch.cat(new, 1))
+        is_lit = with_margin(any_clipped, 2, 1.0)
+        slope, age = lamps[:, 1:2], lamps[:, 2:]
+        turns = [
+            functional.avg_pool2d(slopes.fine * slope * is_lit, 2),
+            _grey(slopes.near) * near_grey,
+            _grey(slopes.wide[:, :3]) * wide_grey,
+        ]
+        new_lamps = Lamps(
+            light * is_lit,
+            slopes.fine.lerp(slope, _MOMENTUM) * is_lit,
+            (0.8 * age + 0.2) * is_lit,
+        )
+        new_signs = Signs(
+            tint,
+            drift,
+            slopes.near,
+            slopes.wide,
+            (6 * torch.cat(turns, 1)).tanh().lerp(was.agreement, 0.6).detach(),
+            with_margin(torch.cat([rest / (view.coarse + coarse + 0.02), _grey(misfit)], 1)),
+            notes.tanh(),
+        )
+        return Flare(
+            flare * enlarged(factor),
+            sources,
+            in_frame(features),
+            torch.cat(new_lamps, 1),
+            torch.cat(new_signs, 1),
+        )
 
 
-def _carried(level: Tensor, was_clipped: Tensor) -> Tensor:
-    """A lamp that has moved into a cell is as bright as it was next door."""
-    nearby = local_mean(was_clipped * level) / (local_mean(was_clipped) + 0.01)
-    return nearby + (8 * was_clipped).clamp_max(1.0) * (level - nearby)
+def _clues_of(view: View, seen: Tensor, going_on: Continuity) -> Tensor:
+    """Sixteen planes of the frame itself."""
+    shown, clipped = (x.unflatten(1, (3, 4)).mean(1) for x in (view.half, view.half_clipped))
+    coarse = view.coarse.relu()
+    changed = _grey(shade(coarse) - shade(seen))
+    return torch.cat(
+        [
+            2 * (shown.relu() + 0.02).sqrt() - 1,
+            clipped,
+            2 * (coarse + 0.02).sqrt() - 1,
+            view.coarse_clipped,
+            0.3 * (1 + _grey(view.coarse_overflow)).log(),
+            (8 * changed * going_on.same).tanh(),
+        ],
+        1,
+    )
 
 
-def _log_excess(level: Tensor, shape: Tensor) -> Tensor:
-    return (level[:, :, None] + shape[:, None]).flatten(1, 2)
+def _around(light: Tensor, level: Tensor, tint: Tensor, view: View) -> tuple[Tensor, Tensor]:
+    """The logarithm of the brightest light nearby, or else a first guess; and that light's tint."""
+    seen = with_margin((1 + _grey(view.coarse_overflow)).log())
+    guess = with_margin(torch.full_like(view.coarse[:, :1], _FIRST_GUESS), 1, _FIRST_GUESS_OUTSIDE)
+    weight = _grey(light).detach()
+    sums = torch.cat([weight, _grey(light.detach() * level) - weight * seen, weight * tint], 1)
+    weight, level, tint = local_mean(sums).split([1, 1, 3], dim=1)
+    return seen + (level + 0.01 * guess) / (weight + 0.01), tint / (weight + 0.01)
 
 
-def _excess(log_excess: Tensor, support: Tensor) -> Tensor:
-    return log_excess.clamp(*_LOG_EXCESS).exp() * support
+def _grey(planes: Tensor) -> Tensor:
+    return planes.mean(1, keepdim=True)

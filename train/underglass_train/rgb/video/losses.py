@@ -1,63 +1,76 @@
 """What each stage of the video network is taught, beside the picture that comes of them all."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from underglass_calibration.panel.inverting.core import CELL
-from underglass_train.rgb.losses import mean_where, psnr_loss
+from underglass_train.rgb.losses import psnr_loss
 from underglass_train.rgb.universal.base import on_cells
-from underglass_train.rgb.universal.cells import TOE, to_coarse
+from underglass_train.rgb.universal.cells import TOE, View, to_coarse
 from underglass_train.rgb.video.evidence import in_frame, with_margin
+from underglass_train.rgb.video.flare import Flare
 from underglass_train.rgb.video.network import Watched
 from underglass_train.rgb.video.steadying import NOISE_LEVELS
 from underglass_train.task import Batch
 
-# Beside the picture's own loss, which is in dB, as the first three are.
+# Beside the picture's own loss. All but the last two are in dB, as that is.
 WEIGHTS = {
     "flare_loss": 1.0,
+    "lamps_found_loss": 0.3,
     "flicker_loss": 0.15,
     "average_loss": 0.3,
-    "excess_loss": 1.0,
-    "margin_loss": 0.3,
+    "margin_loss": 1.5,
     "noise_loss": 0.5,
 }
 _UNSEEN_FLARE_DB, _UNSEEN_FLICKER_DB = 40.0, 48.0
+_UNSEEN_FLARE = 0.003
 
 
-def stage_losses(first: Watched, second: Watched, batch: Batch) -> dict[str, Tensor]:
-    """For two frames in a row."""
-    clean = _halved(batch["clean"].clamp(0, 1))
-    # An error in the flare shows as much as the scene beneath it is dark.
-    visibility = 0.5 / (clean + 0.03).sqrt()
+def flare_losses(rounds: Sequence[Flare], view: View, batch: Batch) -> dict[str, Tensor]:
+    """For rounds in a row. `view` and the batch's lamps are those of the last."""
+    clean = functional.avg_pool2d(batch["clean"].clamp(0, 1), 2)
+    # An error in the flare shows as much as the scene beneath it is dark, and not on a lamp.
+    visibility = 0.5 / (clean + 0.03).sqrt() * (1 - 0.9 * clean**8)
     misses = [
-        (_capped(watched.flare.light) - _capped(true))
-        * visibility
-        * (1 - 0.8 * watched.view.half_clipped)
-        for watched, true in zip((first, second), batch["flare"], strict=True)
+        (_capped(flare.light) - _capped(true)) * visibility
+        for flare, true in zip(rounds, batch["flare"], strict=True)
     ]
-    nothing = clean.new_zeros(())
-    flare = psnr_loss(torch.cat(misses), nothing, _UNSEEN_FLARE_DB)
-    noiseless, _ = on_cells(batch["noiseless"], second.panel)
+    # Under a squared error alone, one lamp that cannot be found would silence all the others.
+    every = torch.cat(misses)
+    flare = psnr_loss(every, every.new_zeros(()), _UNSEEN_FLARE_DB) + _decibels(
+        every.abs().mean((1, 2, 3)) + _UNSEEN_FLARE
+    )
     return {
-        "flare_loss": flare,
-        "flicker_loss": psnr_loss(misses[0], misses[1], _UNSEEN_FLICKER_DB),
-        "average_loss": psnr_loss(second.steadied.cells.clamp_min(1e-3).sqrt(), noiseless.sqrt()),
-        "noise_loss": _noise_loss(second, batch["captured"][-1], noiseless),
-    } | _excess_losses(second, batch)
+        "flare_loss": flare / 2,
+        "flicker_loss": psnr_loss(misses[-2], misses[-1], _UNSEEN_FLICKER_DB),
+    } | _lamp_losses(rounds[-1].sources, view, batch)
 
 
-def _excess_losses(watched: Watched, batch: Batch) -> dict[str, Tensor]:
-    log_excess, true = watched.flare.log_excess, batch["excess"]
-    errors = (functional.softplus(in_frame(log_excess)) - in_frame(true).log1p()).abs()
-    clipped = (watched.view.half_clipped > 0.2) & batch["is_known"]
+def steadying_losses(watched: Watched, batch: Batch) -> dict[str, Tensor]:
+    noiseless, _ = on_cells(batch["noiseless"], watched.panel)
+    return {
+        "average_loss": psnr_loss(watched.steadied.cells.clamp_min(1e-3).sqrt(), noiseless.sqrt()),
+        "noise_loss": _noise_loss(watched, batch["captured"][-1], noiseless),
+    }
+
+
+def _lamp_losses(found: Tensor, view: View, batch: Batch) -> dict[str, Tensor]:
+    true, is_known = batch["sources"], batch["is_known"]
+    errors = in_frame(found.log1p() - true.log1p(), 2).abs()
+    clipped = functional.pixel_shuffle(view.half_clipped > 0.2, 2)
+    inside = (errors * clipped).sum((1, 2, 3)) / (clipped.sum((1, 2, 3)) + 100)
     # Poisson's deviance of the roots: it pulls on a lamp that is missed, however far down that is.
-    outside = with_margin(torch.zeros_like(clipped[:, :1], dtype=true.dtype), value=1.0)
-    found = to_coarse(log_excess.clamp_max(9.0).exp() + 1e-12).log() / 2
-    root = to_coarse(true).sqrt() + 0.01
-    deviance = (found.exp() - root - root * (found - root.log())) * outside * batch["is_known"]
+    outside = with_margin(torch.zeros_like(view.coarse[:, :1]), value=1.0)
+    found = (functional.avg_pool2d(found, 2) + 1e-6).log() / 2
+    root = functional.avg_pool2d(true, 2).sqrt() + 0.01
+    deviance = (found.exp() - root - root * (found - root.log())) * outside * is_known
     margin = deviance.sum((1, 2, 3)) / ((root * outside).sum((1, 2, 3)) + 200)
-    return {"excess_loss": mean_where(errors, clipped), "margin_loss": margin.log1p().mean()}
+    return {
+        "lamps_found_loss": _decibels(inside * is_known.flatten() + 0.05),
+        "margin_loss": margin.log1p().mean(),
+    }
 
 
 def _noise_loss(watched: Watched, captured: Tensor, noiseless: Tensor) -> Tensor:
@@ -71,12 +84,8 @@ def _noise_loss(watched: Watched, captured: Tensor, noiseless: Tensor) -> Tensor
     return torch.cat(misses).mean()
 
 
-def excess_of(scene: Tensor) -> Tensor:
-    return _halved((scene - 1).relu())
-
-
-def _halved(planes: Tensor) -> Tensor:
-    return functional.pixel_unshuffle(functional.avg_pool2d(planes, CELL // 2), 2)
+def _decibels(errors: Tensor) -> Tensor:
+    return 20 * errors.log10().mean()
 
 
 def _capped(light: Tensor) -> Tensor:

@@ -31,10 +31,19 @@ from underglass_train.rgb.universal.cells import (
     DARKEST,
     View,
     shade,
+    times_colours,
     to_coarse,
 )
-from underglass_train.rgb.video.evidence import MARGIN
-from underglass_train.rgb.video.flare import FEATURES, LAMP_CHANNELS, Flare, FlareRound, Kernels
+from underglass_train.rgb.universal.spreading import Spreader
+from underglass_train.rgb.video.evidence import MARGIN, in_frame
+from underglass_train.rgb.video.flare import (
+    FEATURES,
+    SIGN_CHANNELS,
+    Flare,
+    FlareRound,
+    Lamps,
+    flare_kernels,
+)
 from underglass_train.rgb.video.steadying import (
     Steadied,
     Steadying,
@@ -44,7 +53,8 @@ from underglass_train.rgb.video.steadying import (
 )
 
 STATE = {
-    "lamps": Memory("next_lamps", sum(LAMP_CHANNELS), CELL, MARGIN, settles=True),
+    "lamps": Memory("next_lamps", len(Lamps._fields), CELL // 2, 2 * MARGIN, settles=True),
+    "signs": Memory("next_signs", sum(SIGN_CHANNELS), CELL, MARGIN, settles=True),
     "before": Memory("next_before", 6, CELL, settles=True),
     "average": Memory("next_average", CHANNELS, CELL),
     "frames": Memory("next_frames", 1, CELL),
@@ -59,7 +69,7 @@ class VideoConfig(PanelConfig, frozen=True):
     decoder: tuple[Depth, Depth, Depth] = (1, 2, 2)
     context_width: Width = 48
     tokens: Width = 64
-    still_rounds: int = Field(default=4, ge=1, le=16)
+    still_rounds: int = Field(default=6, ge=1, le=16)
     """How many rounds of the flare stage a still picture gets."""
     use_fcm: bool = True
     use_transformer: bool = True
@@ -88,7 +98,7 @@ class VideoUcmNet(PanelNetwork):
         width = config.widths[0]
         self.steady = Steadying()
         self.flare = FlareRound()
-        self.fill = Projection(FEATURES, 12, zeroed=True, offset=1.0)
+        self.fill = Projection(FEATURES, 3, zeroed=True, offset=-1.0)
         self.stem = Projection(2 * CHANNELS + 25 + FEATURES, width)
         self.traits = conv(8, width, 1)
         self.encoder = Encoder(config.widths, config.encoder)
@@ -123,8 +133,8 @@ class VideoUcmNet(PanelNetwork):
         shapes = {name: memory.shape(height, width)[1:] for name, memory in STATE.items()}
         return {name: captured.new_zeros(count, *shape) for name, shape in shapes.items()}
 
-    def kernels(self, captured: Tensor, panel: PanelOperands[Tensor]) -> Kernels:
-        return self.in_float(Kernels.of, panel, *(side // CELL for side in captured.shape[2:]))
+    def kernels(self, captured: Tensor, panel: PanelOperands[Tensor]) -> Spreader:
+        return self.in_float(flare_kernels, panel, *(side // CELL for side in captured.shape[2:]))
 
     def unveil(self, captured: Tensor, panel: PanelOperands[Tensor]) -> Unveiled:
         return self.unveil_last([captured] * self.config.still_rounds, panel, is_still=True)
@@ -140,12 +150,12 @@ class VideoUcmNet(PanelNetwork):
         return self.repair(self.watch(frames[-1], panel, kernels, state))
 
     def watch(
-        self, captured: Tensor, panel: PanelOperands[Tensor], kernels: Kernels, state: State
+        self, captured: Tensor, panel: PanelOperands[Tensor], kernels: Spreader, state: State
     ) -> Watched:
         return self.in_float(self._watch, captured, panel, kernels, state)
 
     def _watch(
-        self, captured: Tensor, panel: PanelOperands[Tensor], kernels: Kernels, state: State
+        self, captured: Tensor, panel: PanelOperands[Tensor], kernels: Spreader, state: State
     ) -> Watched:
         cells, overflow = on_cells(captured, panel)
         coarse = to_coarse(cells)
@@ -157,9 +167,10 @@ class VideoUcmNet(PanelNetwork):
         panel = replace(panel, traits=apparent_gain(steadied, panel.traits))
         # The flare's gradient is too rough to teach the average anything.
         view = self.resample.view(steadied.cells.detach().clamp_min(DARKEST), overflow)
-        flare = self.flare(view, panel, kernels, state["lamps"], state["before"], going_on)
+        flare = self.flare(view, panel, kernels, (state["lamps"], state["signs"], seen), going_on)
         state = {
             "lamps": flare.lamps,
+            "signs": flare.signs,
             "before": torch.cat([coarse, view.coarse_clipped], 1),
             "average": steadied.cells,
             "frames": steadied.frames,
@@ -169,14 +180,17 @@ class VideoUcmNet(PanelNetwork):
 
     def repair(self, watched: Watched) -> Unveiled:
         steadied, overflow, view, flare, panel, _ = watched
-        visible = (view.half - flare.light).clamp_min(-0.05)
+        cast = functional.pixel_unshuffle(flare.light, 2).relu()
+        own = functional.pixel_unshuffle(in_frame(flare.sources, 2), 2).minimum(view.half_clipped)
+        visible = (view.half - cast).clamp_min(-0.05)
         # A clipped pixel had at least as much light as the flare leaves of it.
         hidden = (4 * view.half_clipped).clamp_max(1.0)
-        visible = visible + hidden * (self.fill(flare.features).sigmoid() - visible).relu()
-        shown = self._sharpened(steadied.cells, view, visible, panel)
+        behind = times_colours(1 - own, self.fill(flare.features).sigmoid())
+        visible = visible + hidden * (behind - visible).relu()
+        shown = self._sharpened(steadied.cells, view, visible, panel, own)
         shown = shown.clamp(DARKEST, BRIGHTEST).sqrt()
         noise = 0.3 * steadied.log_variance.detach() + 3
-        clues = torch.cat([view.half_clipped, shade(flare.light), noise], 1)
+        clues = torch.cat([view.half_clipped, shade(cast), noise], 1)
         features = self.stem(
             shown, view.shown, clues, flare.features, shift=self.traits(panel.traits)
         )

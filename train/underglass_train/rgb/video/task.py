@@ -1,7 +1,8 @@
-"""Training on clips, two frames at a time.
+"""Training on clips, a few frames at a time.
 
 Several clips play at once, and each step goes on with one of them, from the state that its last
-step left. So a step costs two frames, and the network still meets state of any age.
+step left. So a step is short, and the network still meets state of any age. The flare stage has
+the most to learn, so some steps train it alone, on still scenes with lamps, which costs far less.
 """
 
 import itertools
@@ -10,24 +11,28 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from underglass_calibration.panel.inverting.core import CELL
 from underglass_train.rgb.data import RgbData
 from underglass_train.rgb.losses import LossWeights
 from underglass_train.rgb.universal import optics
-from underglass_train.rgb.universal.base import State, Unveiled
+from underglass_train.rgb.universal.base import State, Unveiled, on_cells
+from underglass_train.rgb.universal.cells import TOE
 from underglass_train.rgb.universal.motion import Motion
-from underglass_train.rgb.universal.simulator import Clip, operands_in
+from underglass_train.rgb.universal.simulator import Clip, Frame, operands_in
 from underglass_train.rgb.universal.task import RoomTask, batch_of
 from underglass_train.rgb.video.evidence import MARGIN
-from underglass_train.rgb.video.losses import WEIGHTS, excess_of, stage_losses
+from underglass_train.rgb.video.losses import WEIGHTS, flare_losses, steadying_losses
 from underglass_train.rgb.video.network import STATE, VideoUcmNet, carried
+from underglass_train.rgb.video.steadying import Continuity
 from underglass_train.task import Batch
 
 _CLIPS_AT_ONCE = 24
 _STEPS_OF_CLIPS = (1, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 20)
-_STEPS_OF_STILLS = (2, 2, 2, 3)
-_STILL_SHARE, _CUT_SHARE, _REPEATED_FRAME_SHARE = 0.3, 0.1, 0.02
+_STEPS_OF_STILLS = (2, 3, 3, 3)
+_STEPS_OF_FLARE, _ROUNDS_OF_FLARE = (1, 2, 2, 3, 3, 4, 4, 8), 3
+_STILL_SHARE, _CUT_SHARE, _REPEATED_FRAME_SHARE = 0.25, 0.1, 0.02
 
 
 @dataclass
@@ -36,19 +41,21 @@ class _Playing:
     steps_left: int
     is_still: bool
     state: State | None
+    batch: Batch | None = None
+    """A still scene's, which is made once."""
 
 
 class ClipTask(RoomTask):
     """A resumed run starts new clips, so it is like the unbroken run, and not the same."""
 
     network: VideoUcmNet
-    validated_frames = 6
+    validated_frames = 8
 
     def __init__(
         self, network: VideoUcmNet, data: RgbData, weights: LossWeights, device: torch.device
     ) -> None:
         super().__init__(network, data, weights, device)
-        self._playing: dict[int, _Playing] = {}
+        self._playing: dict[tuple[bool, int], _Playing] = {}
         # A step that is replayed as a CUDA graph can only leave its state in a fixed place.
         self._left_behind: dict[torch.Size, State] = {}
         self._last: tuple[_Playing, State] | None = None
@@ -57,50 +64,79 @@ class ClipTask(RoomTask):
         if self._last is not None:
             playing, state = self._last
             playing.state = {name: x.nan_to_num() for name, x in state.items()}
-        playing = self._one_playing(chance)
+        flare_alone = chance.random() < self._data.flare_share
+        playing = self._one_playing(chance, flare_alone=flare_alone)
         playing.steps_left -= 1
-        frames = [next(playing.clip.frames)]
-        frames += frames if chance.random() < _REPEATED_FRAME_SHARE else [next(playing.clip.frames)]
-        captured, unseen = frames[-1].captured, optics.MARGIN - CELL * MARGIN
+        if playing.batch is None or not playing.is_still:
+            frames = [next(playing.clip.frames)]
+            if flare_alone:
+                playing.batch = _batch_of(playing.clip, frames)
+            else:
+                is_repeated = chance.random() < _REPEATED_FRAME_SHARE
+                frames += frames if is_repeated else [next(playing.clip.frames)]
+                playing.batch = _batch_of(playing.clip, frames) | {
+                    "noiseless": frames[-1].noiseless(),
+                    "is_video": frames[-1].captured.new_tensor(not playing.is_still),
+                }
+        captured = playing.batch["captured"][-1]
         if captured.shape not in self._left_behind:
             self._left_behind[captured.shape] = self.network.first_state(captured)
         self._last = playing, self._left_behind[captured.shape]
-        return {
-            **batch_of(playing.clip, frames),
-            **(playing.state or self.network.first_state(captured)),
-            "flare": torch.stack([frame.flare for frame in frames]),
-            "noiseless": frames[-1].noiseless(),
-            "excess": excess_of(frames[-1].scene[:, :, unseen:-unseen, unseen:-unseen]),
-            "is_video": captured.new_tensor(not playing.is_still),
-        }
+        return {**playing.batch, **(playing.state or self.network.first_state(captured))}
 
-    def _one_playing(self, chance: random.Random) -> _Playing:
+    def _one_playing(self, chance: random.Random, *, flare_alone: bool) -> _Playing:
         place = chance.randrange(_CLIPS_AT_ONCE)
-        last = self._playing.get(place)
+        last = self._playing.get((flare_alone, place))
         if last is None or not last.steps_left:
-            is_still = chance.random() < _STILL_SHARE
-            steps = chance.choice(_STEPS_OF_STILLS if is_still else _STEPS_OF_CLIPS)
+            is_still = flare_alone or chance.random() < _STILL_SHARE
+            lengths = _STEPS_OF_STILLS if is_still else _STEPS_OF_CLIPS
+            steps = chance.choice(_STEPS_OF_FLARE if flare_alone else lengths)
             size = self._sizes[place % len(self._sizes)]
-            clip = self._clip(chance, size, Motion.draw(chance, 2 * steps))
+            clip = self._clip(chance, size, Motion.draw(chance, 2 * steps), is_lit=flare_alone)
             if is_still:
                 clip = clip._replace(frames=itertools.repeat(next(clip.frames)))
             state = last.state if last and not is_still and chance.random() < _CUT_SHARE else None
-            self._playing[place] = _Playing(clip, steps, is_still, state)
-        return self._playing[place]
+            self._playing[flare_alone, place] = _Playing(clip, steps, is_still, state)
+        return self._playing[flare_alone, place]
 
     def _simulated_loss(self, batch: Batch) -> dict[str, Tensor]:
+        state, stages, picture = (self._whole if "is_video" in batch else self._flare_alone)(batch)
+        for name, kept in state.items():
+            self._left_behind[batch["captured"][-1].shape][name].copy_(kept.detach())
+        total = picture.get("loss", 0) + sum(WEIGHTS[name] * x for name, x in stages.items())
+        return picture | stages | {"loss": torch.as_tensor(total)}
+
+    def _whole(self, batch: Batch) -> tuple[State, dict[str, Tensor], dict[str, Tensor]]:
         panel, state, watched = operands_in(batch), {name: batch[name] for name in STATE}, []
         kernels = self.network.kernels(batch["captured"][0], panel)
         for captured in batch["captured"]:
             kept = carried(state, batch["is_video"])
             watched.append(self.network.watch(captured, panel, kernels, kept))
             state = dict(watched[-1].state)
-        for name, place in self._left_behind[captured.shape].items():
-            place.copy_(state[name].detach())
-        losses = self._picture_losses(self.network.repair(watched[1]), batch)
-        stages = stage_losses(watched[0], watched[1], batch)
-        total = losses["loss"] + sum(WEIGHTS[name] * term for name, term in stages.items())
-        return losses | stages | {"loss": total}
+        stages = flare_losses([each.flare for each in watched], watched[-1].view, batch)
+        stages |= steadying_losses(watched[-1], batch)
+        return state, stages, self._picture_losses(self.network.repair(watched[-1]), batch)
+
+    def _flare_alone(self, batch: Batch) -> tuple[State, dict[str, Tensor], dict[str, Tensor]]:
+        network, panel, (captured,) = self.network, operands_in(batch), batch["captured"]
+        view = network.resample.view(*on_cells(captured, panel))
+        kernels, unit = network.kernels(captured, panel), captured.new_ones(1, 1, 1, 1)
+        lamps, signs, rounds = batch["lamps"], batch["signs"], []
+        for _ in range(_ROUNDS_OF_FLARE):
+            remembered = lamps, signs, view.coarse + TOE
+            rounds.append(network.flare(view, panel, kernels, remembered, Continuity(unit, unit)))
+            lamps, signs = rounds[-1].lamps, rounds[-1].signs
+        repeated = {**batch, "flare": batch["flare"].expand(_ROUNDS_OF_FLARE, -1, -1, -1, -1)}
+        return {"lamps": lamps, "signs": signs}, flare_losses(rounds, view, repeated), {}
 
     def _unveil(self, batch: Batch) -> Unveiled:
         return self.network.unveil_last(list(batch["captured"]), operands_in(batch))
+
+
+def _batch_of(clip: Clip, frames: list[Frame]) -> dict[str, Tensor]:
+    unseen = optics.MARGIN - CELL * MARGIN
+    lamps = optics.lamps_in(frames[-1].scene[:, :, unseen:-unseen, unseen:-unseen])
+    return batch_of(clip, frames) | {
+        "flare": torch.stack([frame.flare for frame in frames]),
+        "sources": functional.avg_pool2d(lamps, 2),
+    }
