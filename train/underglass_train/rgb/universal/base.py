@@ -41,7 +41,6 @@ from underglass_train.rgb.universal.spreading import Spreader
 
 PEAK = 1000.0
 """The brightest light that it trains on, in full scales."""
-_NEARLY_WHITE = 0.85
 
 Shape = tuple[Annotated[int, Field(ge=1, le=2049)], ...]
 State = Mapping[str, Tensor]
@@ -140,17 +139,11 @@ def on_cells(captured: Tensor, panel: PanelOperands[Tensor]) -> tuple[Tensor, Te
     return cells, whole - cells
 
 
-def light_of(repaired: Tensor, overflow: Tensor, view: View, highlight: Tensor) -> Tensor:
-    """A network's picture as light, with what is above full scale and a lamp's own."""
-    # No lobe outshines its lamp, so the brightest spot within about 128 px always stays.
+def is_peak_in(view: View) -> Tensor:
+    """No lobe outshines its lamp, so the brightest spot within about 128 px always stays."""
     peaks = functional.max_pool2d(functional.max_pool2d(view.coarse_overflow, 8), 9, 1, 4)
     share = view.coarse_overflow / (functional.interpolate(peaks, scale_factor=8.0) + 1)
-    is_peak = (4 * share - 2).clamp(0.0, 1.0)
-    # `highlight` is one number for a cell, of which a small lamp fills only a part.
-    is_white = (repaired - _NEARLY_WHITE) / (1 - _NEARLY_WHITE)
-    is_lamp = is_white.unflatten(1, (3, CELL**2)).maximum(is_peak[:, :, None]).flatten(1, 2)
-    lamps = times_colours(overflow * is_lamp.clamp_max(1.0), highlight.maximum(is_peak))
-    return repaired * repaired - TOE + lamps
+    return (4 * share - 2).clamp(0.0, 1.0)
 
 
 class _Panel(nn.Module):

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from underglass.vocabulary import Precision
 from underglass_calibration.panel.inverting.cells import CHANNELS
+from underglass_calibration.panel.inverting.core import CELL
 from underglass_calibration.panel.inverting.operands import PanelOperands
 from underglass_train.rgb.context import Context
 from underglass_train.rgb.layers import conv, resize
@@ -14,11 +15,20 @@ from underglass_train.rgb.universal.base import (
     PanelConfig,
     PanelNetwork,
     Unveiled,
-    light_of,
+    is_peak_in,
     on_cells,
 )
-from underglass_train.rgb.universal.cells import BRIGHTEST, DARKEST, View, shade, times_colours
+from underglass_train.rgb.universal.cells import (
+    BRIGHTEST,
+    DARKEST,
+    TOE,
+    View,
+    shade,
+    times_colours,
+)
 from underglass_train.rgb.universal.flare import FEATURES, FlareStage
+
+_NEARLY_WHITE = 0.85
 
 
 class UniversalConfig(PanelConfig, frozen=True):
@@ -66,7 +76,7 @@ class UniversalUcmNet(PanelNetwork):
         size = cells.shape[2:]
         veil = self.resample.to_cells(resize(veil, size))
         repaired, highlight, log_uncertainty = self.head(features, shown, view.shown, veil)
-        light = light_of(repaired, overflow, view, highlight)
+        light = _light_of(repaired, overflow, view, highlight)
         return Unveiled(light, log_uncertainty + resize(coarse_uncertainty.float(), size))
 
     def _without_flare(
@@ -80,6 +90,16 @@ class UniversalUcmNet(PanelNetwork):
         hidden = (4 * view.half_clipped + (flare.light - 1).relu()).clamp_max(1.0)
         clues = [torch.cat([view.half_clipped, shade(flare.light)], 1), flare.features]
         return visible + hidden * (flare.fill - visible), clues
+
+
+def _light_of(repaired: Tensor, overflow: Tensor, view: View, highlight: Tensor) -> Tensor:
+    """The picture as light, with what is above full scale and a lamp's own."""
+    is_peak = is_peak_in(view)
+    # `highlight` is one number for a cell, of which a small lamp fills only a part.
+    is_white = (repaired - _NEARLY_WHITE) / (1 - _NEARLY_WHITE)
+    is_lamp = is_white.unflatten(1, (3, CELL**2)).maximum(is_peak[:, :, None]).flatten(1, 2)
+    lamps = times_colours(overflow * is_lamp.clamp_max(1.0), highlight.maximum(is_peak))
+    return repaired * repaired - TOE + lamps
 
 
 class _Head(nn.Module):

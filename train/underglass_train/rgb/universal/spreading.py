@@ -40,7 +40,7 @@ class Spreader:
             spans = (self._reach, length), (0, self._reach)
             places = torch.cat([torch.arange(*span, device=kernels.device) for span in spans])
             taps = taps.index_select(axis, places)
-        self._real, self._imaginary = rfft2(taps)
+        self._real, self._imaginary = _spectrum(taps)
 
     def flare(self, light: Tensor, drift: Tensor) -> Tensor:
         """The first three kernels spread `light`; the next three and the last, its drift.
@@ -48,8 +48,8 @@ class Spreader:
         Drift is a small correction, so it takes every lamp as white, and needs two planes, not six.
         """
         canvas = self._on_black(light)
-        real, imaginary = self._product(rfft2(canvas), 0)
-        drifting = rfft2(self._on_black(light.mean(1, keepdim=True) * drift))
+        real, imaginary = self._product(_spectrum(canvas), 0)
+        drifting = _spectrum(self._on_black(light.mean(1, keepdim=True) * drift))
         for kind in (0, 1):
             plane = tuple(part[:, kind : kind + 1] for part in drifting)
             more = self._product((plane[0], plane[1]), 1 + kind)
@@ -59,7 +59,7 @@ class Spreader:
     def probe(self, planes: Tensor) -> Tensor:
         """Five planes: each colour by its own kernel, then their mean by the two of the drift."""
         canvas = self._on_black(planes)
-        spectrum = rfft2(canvas)
+        spectrum = _spectrum(canvas)
         grey = spectrum[0].mean(1, keepdim=True), spectrum[1].mean(1, keepdim=True)
         # Green stands for all three.
         kernels = (torch.cat([k[:, 4:5], k[:, 7:8]], 1) for k in (self._real, self._imaginary))
@@ -76,11 +76,8 @@ class Spreader:
     def trace(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """The reverse of `flare`: what light in each place would meet, and each kind of drift."""
         canvas = self._on_black(planes)
-        a, b = rfft2(canvas)
-        colours, *drifts = (
-            (a * c + b * d, b * c - a * d)
-            for c, d in map(self._kernels, range(3))
-        )
+        a, b = _spectrum(canvas)
+        colours, *drifts = ((a * c + b * d, b * c - a * d) for c, d in map(self._kernels, range(3)))
         real, imaginary = (
             torch.cat([drift[part].mean(1, keepdim=True) for drift in drifts], 1) for part in (0, 1)
         )
@@ -99,7 +96,7 @@ class Spreader:
         (height, width), lead = self._size, self._reach // 2
         after = self._canvas[0] - height - lead, self._canvas[1] - width - lead
         canvas = functional.pad(picture, (lead, after[1], lead, after[0]), mode="replicate")
-        whole = irfft2(*_times(rfft2(canvas), (real, imaginary)), canvas)
+        whole = irfft2(*_times(_spectrum(canvas), (real, imaginary)), canvas)
         return whole.narrow(2, lead, height).narrow(3, lead, width)
 
     def _product(self, spectrum: Spectrum, group: int) -> Spectrum:
@@ -115,6 +112,12 @@ class Spreader:
 
     def _cropped(self, canvas: Tensor) -> Tensor:
         return canvas.narrow(2, 0, self._size[0]).narrow(3, 0, self._size[1])
+
+
+def _spectrum(canvas: Tensor) -> Spectrum:
+    """Each part lies together in memory, where a CPU multiplies it several times as fast."""
+    real, imaginary = rfft2(canvas)
+    return real.contiguous(), imaginary.contiguous()
 
 
 def _times(first: Spectrum, second: Spectrum) -> Spectrum:

@@ -21,7 +21,8 @@ _NEAR, _FAR = 2, 3
 _FAINT_EDGE = 0.012
 """Over the root of the level. Any stronger edge counts as much as this one."""
 _OVERSHOOT = 0.3
-_FAINT_SLOPE = 0.01
+_FAINT_SLOPE = 0.05
+_SIZE_MEMORY = 0.85
 
 
 class Slopes(NamedTuple):
@@ -33,35 +34,44 @@ class Slopes(NamedTuple):
     """Three at quarter size, for the light within 3 cells as a whole."""
     wide: Tensor
     """Five: the same within 12 cells, and then for the two kinds of drift."""
+    size: Tensor
+    """What the fine slope has lately been, by which all are divided. It spans powers of ten."""
 
 
-def pull_of(rest: Tensor, captured: Tensor, clear: Tensor, trust: Tensor) -> Tensor:
+def pull_of(rest: Tensor, captured: Tensor, clear: Tensor) -> Tensor:
     """Where more flare would take edges out of `rest`, which is (N, 3, H, W), at half size.
 
-    `clear` is 0 where a pixel is clipped. `trust` is two planes at quarter size, near and far.
+    `clear` is 0 where a pixel is clipped.
     """
     scale = clear / (captured.mean(1, keepdim=True).relu() + 0.02).sqrt()
-    near = _against_edges(rest, scale, enlarged(trust[:, :1]), _NEAR)
+    near = _against_edges(rest, scale, _NEAR)
     share = functional.avg_pool2d(clear, 2)
     coarse = functional.avg_pool2d(rest * clear, 2) / (share + 1e-3)
-    far = _against_edges(coarse, functional.avg_pool2d(scale, 2), trust[:, 1:], _FAR)
+    far = _against_edges(coarse, functional.avg_pool2d(scale, 2), _FAR)
     # Flare that outshines the capture is wrong, edges or none.
     overshoot = (rest * (scale / _FAINT_EDGE) + 1).clamp(-1.0, 0.0) * (_OVERSHOOT * scale)
     return near + enlarged(0.5 * far) + overshoot
 
 
-def slopes_of(pull: Tensor, lamps: Tensor, drift: Tensor, kernels: Spreader) -> Slopes:
-    """`lamps` and `drift` are the guess, at half size with the margin."""
+def slopes_of(
+    pull: Tensor, lamps: Tensor, drift: Tensor, kernels: Spreader, earlier_size: Tensor
+) -> Slopes:
+    """`lamps` and `drift` are the guess, at half size with the margin, as `earlier_size` is."""
     of_light, of_drift = kernels.trace(with_margin(pull, 2))
-    shared = (of_drift * drift).mean(1, keepdim=True) * 2
+    of_light = (of_light + 2 * (of_drift * drift).mean(1, keepdim=True)) * lamps
     weight = lamps.mean(1, keepdim=True)
-    parts = (of_light + shared) * weight, of_drift * weight, weight
+    fine = of_light.mean(1, keepdim=True) / (weight + 1e-5)
+    size = (
+        (_SIZE_MEMORY * earlier_size).square() + (1 - _SIZE_MEMORY**2) * fine * fine + 1e-8
+    ).sqrt()
+    parts = of_light, of_drift * weight, size * weight
     near = local_mean(torch.cat([functional.avg_pool2d(part, 2) for part in parts], 1))
     wide = local_mean(functional.avg_pool2d(near, 4))
     return Slopes(
-        _squashed(of_light.mean(1, keepdim=True) + shared),
-        _squashed(near[:, :3] / (near[:, 5:] + 0.01)),
-        resize(_squashed(wide[:, :5] * 4 / (wide[:, 5:] + 0.003)), near.shape[2:]),
+        fine * (0.5 / size),
+        _squashed(near[:, :3] / (near[:, 5:] + 1e-4)),
+        resize(_squashed(wide[:, :5] / (wide[:, 5:] + 1e-4)), near.shape[2:]),
+        size,
     )
 
 
@@ -86,19 +96,17 @@ def in_frame(planes: Tensor, scale: int = 1) -> Tensor:
     return planes[:, :, margin:-margin, margin:-margin]
 
 
-def _against_edges(planes: Tensor, scale: Tensor, trust: Tensor, gap: int) -> Tensor:
+def _against_edges(planes: Tensor, scale: Tensor, gap: int) -> Tensor:
     pulls = []
     for axis, before, after in (2, (0, 0, gap, 0), (0, 0, 0, gap)), (3, (gap, 0), (0, gap)):
         length = planes.shape[axis] - gap
         weight = scale.narrow(axis, gap, length).minimum(scale.narrow(axis, 0, length))
         edges = planes.narrow(axis, gap, length) - planes.narrow(axis, 0, length)
-        pull = (edges * (weight / _FAINT_EDGE)).clamp(-1.0, 1.0)
-        pull = pull * (weight * trust.narrow(axis, gap // 2, length))
+        pull = (edges * (weight / _FAINT_EDGE)).clamp(-1.0, 1.0) * weight
         pulls.append(functional.pad(pull, before) - functional.pad(pull, after))
     return pulls[0] + pulls[1]
 
 
 def _squashed(slope: Tensor) -> Tensor:
-    """Its sign, times a logarithm: a lamp's slope spans several powers of ten."""
-    size = slope.abs() / _FAINT_SLOPE + 1e-3
-    return slope * ((1 + size).log() / size * (0.3 / _FAINT_SLOPE))
+    """Towards its root, since the slopes within a large lamp nearly cancel."""
+    return (slope / (slope.abs() + _FAINT_SLOPE).sqrt()).clamp(-2.0, 2.0)

@@ -35,10 +35,11 @@ _WIDTHS, _ENCODER, _DECODER = (FEATURES, 32, 48, 64), (0, 1, 2, 2), (1, 1, 2, 2)
 _LOG_LIGHT = (-7.0, 7.5)
 """Times full scale: from nothing to speak of, to 1,800."""
 _FIRST_GUESS, _FIRST_GUESS_OUTSIDE = 1.0, -5.0
-_USUAL_STEPS = (0.35, 0.1, 0.1, 0.1, 0.1, 0.05)
+_USUAL_STEPS = (1.1, 0.05, 0.04, 0.12, 0.05, 0.1)
 """For the fine, near and wide slopes, the colours' near and wide ones, and the drift's."""
-_MOMENTUM = 0.4
-_CLUES = 53
+_MOMENTUM = 0.5
+_EASING = 0.85
+_CLUES = 54
 
 
 class Lamps(NamedTuple):
@@ -47,6 +48,7 @@ class Lamps(NamedTuple):
     light: Tensor
     """In full scales, before the tint."""
     slope: Tensor
+    slope_size: Tensor
     age: Tensor
     """Rises towards 1 for as long as a sample is clipped."""
 
@@ -95,7 +97,10 @@ class FlareRound(nn.Module):
         self.read = Projection(_CLUES, FEATURES)
         self.traits = conv(8, FEATURES, 1)
         self.body = UNet(_WIDTHS, _ENCODER, _DECODER)
-        self.decide = Projection(FEATURES, 24, zeroed=True)
+        self.decide = Projection(FEATURES, 22, zeroed=True)
+        for layer in self.body.decoder.enlarge:  # Or they would begin by drawing chequers.
+            weight = layer.get_parameter("weight").data
+            weight.copy_(weight[:, :, :1, :1].clone())
         self.usual_steps: Tensor
         self.register_buffer("usual_steps", torch.tensor(_USUAL_STEPS)[:, None, None], False)
 
@@ -112,7 +117,7 @@ class FlareRound(nn.Module):
         seen = ((seen - TOE) * going_on.brightening).clamp(0.0, 1.0)
         flow = continued(flow_between(seen, view.coarse) * going_on.same)
         lamps = moved(lamps * going_on.same, flow)
-        old = Lamps(*functional.pixel_unshuffle(lamps, 2).chunk(3, dim=1))
+        old = Lamps(*functional.pixel_unshuffle(lamps, 2).chunk(4, dim=1))
         was = Signs(*(signs * going_on.same).split(SIGN_CHANNELS, dim=1))
         light = old.light * _grey(going_on.brightening)
         level = (light + 1e-5).log()
@@ -123,6 +128,7 @@ class FlareRound(nn.Module):
             0.4 * (light + 0.03).log(),
             0.3 * usual,
             2 * old.slope,
+            0.3 * (_grey(old.slope_size) + 1e-3).log() + 1,
             old.age,
             tint,
             *was[1:],
@@ -131,17 +137,18 @@ class FlareRound(nn.Module):
         ]
         joined = torch.cat([clue.contiguous() for clue in clues], 1)
         features = self.body(self.read(joined, shift=self.traits(panel.traits))).float()
-        decided = self.decide(features).contiguous().split([4, 3, 6, 2, 2, 7], dim=1)
-        proposal, recolour, steps, trust, notes, others = decided
+        decided = self.decide(features).contiguous().split([4, 3, 6, 2, 7], dim=1)
+        proposal, recolour, steps, notes, others = decided
         keep, keep_tint, nudge, strength, refit, enlarge, turn = others.split(1, dim=1)
 
         steps = (4 * self.usual_steps) * (steps - 1.1).sigmoid()
+        steps = steps * (1 - _EASING * _grey(old.age))
         fine, near, wide, near_hue, wide_hue, of_drift = steps.split(1, dim=1)
         near_grey, wide_grey = _grey(was.near), _grey(was.wide[:, :3])
-        level = level + fine * old.slope + (near * near_grey + wide * wide_grey + 0.2 * nudge)
-        kept = (2 * keep + 2).sigmoid() * (6 * old.age).clamp_max(1.0)
+        level = level + fine * old.slope + (near * near_grey + wide * wide_grey + 0.5 * nudge)
+        kept = (keep + 3.3).sigmoid() * (12 * old.age).clamp_max(1.0)
         level = (usual + 2 * proposal).lerp(level, kept).clamp(*_LOG_LIGHT)
-        tint = tint * (2 * keep_tint + 2).sigmoid() + 0.2 * recolour
+        tint = tint * (keep_tint + 4).sigmoid() + 0.2 * recolour
         tint = tint + near_hue * was.near + wide_hue * was.wide[:, :3]
         tint = (tint - _grey(tint)).clamp(-3.0, 3.0)
         drift = 0.95 * was.drift + of_drift * was.wide[:, 3:] + 0.05 * torch.cat([enlarge, turn], 1)
@@ -156,9 +163,9 @@ class FlareRound(nn.Module):
         flare = in_frame(kernels.flare(sources, whole_drift), 2)
 
         captured = functional.pixel_shuffle(view.half, 2)
-        trust = 2 * in_frame(trust).sigmoid()
-        pull = pull_of((captured - flare).detach(), captured, 1 - any_clipped, trust)
-        slopes = slopes_of(pull, sources.detach(), whole_drift.detach(), kernels)
+        pull = pull_of((captured - flare).detach(), captured, 1 - any_clipped)
+        _, slope, slope_size, age = lamps.detach().chunk(4, dim=1)
+        slopes = slopes_of(pull, sources.detach(), whole_drift.detach(), kernels, slope_size)
         coarse = functional.avg_pool2d(flare.detach(), 2).relu()
         rest, clear = view.coarse - coarse, (1 - 4 * view.coarse_clipped).relu()
         misfit = misfit_of(rest, coarse, clear)
@@ -166,7 +173,6 @@ class FlareRound(nn.Module):
         factor = 1 + 0.5 * in_frame(strength).tanh() + in_frame(refit).tanh() * misfit
 
         is_lit = with_margin(any_clipped, 2, 1.0)
-        slope, age = lamps[:, 1:2], lamps[:, 2:]
         turns = [
             functional.avg_pool2d(slopes.fine * slope * is_lit, 2),
             _grey(slopes.near) * near_grey,
@@ -175,7 +181,8 @@ class FlareRound(nn.Module):
         new_lamps = Lamps(
             light * is_lit,
             slopes.fine.lerp(slope, _MOMENTUM) * is_lit,
-            (0.8 * age + 0.2) * is_lit,
+            slopes.size * is_lit,
+            (0.9 * age + 0.1) * is_lit,
         )
         new_signs = Signs(
             tint,

@@ -18,34 +18,41 @@ from underglass_train.task import Batch
 # Beside the picture's own loss. All but the last two are in dB, as that is.
 WEIGHTS = {
     "flare_loss": 1.0,
-    "lamps_found_loss": 0.3,
-    "flicker_loss": 0.15,
+    "lamps_found_loss": 0.2,
+    "flicker_loss": 0.06,
     "average_loss": 0.3,
-    "margin_loss": 1.5,
+    "margin_loss": 1.0,
     "noise_loss": 0.5,
 }
 _UNSEEN_FLARE_DB, _UNSEEN_FLICKER_DB = 40.0, 48.0
 _UNSEEN_FLARE = 0.003
+ROUNDS = 6
+_JUDGED_ROUNDS = {0: 0.1, 4: 0.3, 5: 0.6}
 
 
-def flare_losses(rounds: Sequence[Flare], view: View, batch: Batch) -> dict[str, Tensor]:
-    """For rounds in a row. `view` and the batch's lamps are those of the last."""
-    clean = functional.avg_pool2d(batch["clean"].clamp(0, 1), 2)
-    # An error in the flare shows as much as the scene beneath it is dark, and not on a lamp.
-    visibility = 0.5 / (clean + 0.03).sqrt() * (1 - 0.9 * clean**8)
-    misses = [
-        (_capped(flare.light) - _capped(true)) * visibility
-        for flare, true in zip(rounds, batch["flare"], strict=True)
-    ]
-    # Under a squared error alone, one lamp that cannot be found would silence all the others.
-    every = torch.cat(misses)
-    flare = psnr_loss(every, every.new_zeros(()), _UNSEEN_FLARE_DB) + _decibels(
-        every.abs().mean((1, 2, 3)) + _UNSEEN_FLARE
-    )
+def flare_losses(rounds: Sequence[Flare], last: View, batch: Batch) -> dict[str, Tensor]:
+    """For `ROUNDS` in a row, with a frame for each or one for all.
+
+    The late ones count most. Steps that are judged at once would learn to be too short.
+    """
+    misses = {}
+    for number in _JUDGED_ROUNDS:
+        true, beneath = (batch[name][number % len(batch[name])] for name in ("flare", "beneath"))
+        # An error in the flare shows as much as the scene beneath it is dark, and not on a lamp.
+        visibility = 0.5 / (beneath + 0.03).sqrt() * (1 - 0.9 * beneath**8)
+        misses[number] = (_capped(rounds[number].light) - _capped(true)) * visibility
+    *_, before, after = misses.values()
+    flare = [share * _size_of(misses[number]) for number, share in _JUDGED_ROUNDS.items()]
     return {
-        "flare_loss": flare / 2,
-        "flicker_loss": psnr_loss(misses[-2], misses[-1], _UNSEEN_FLICKER_DB),
-    } | _lamp_losses(rounds[-1].sources, view, batch)
+        "flare_loss": torch.stack(flare).sum(),
+        "flicker_loss": psnr_loss(before, after, _UNSEEN_FLICKER_DB),
+    } | _lamp_losses(rounds[-1].sources, last, batch)
+
+
+def _size_of(miss: Tensor) -> Tensor:
+    """Under a squared error alone, one lamp that cannot be found would silence all the others."""
+    squared = psnr_loss(miss, miss.new_zeros(()), _UNSEEN_FLARE_DB)
+    return (squared + _decibels(miss.abs().mean((1, 2, 3)) + _UNSEEN_FLARE)) / 2
 
 
 def steadying_losses(watched: Watched, batch: Batch) -> dict[str, Tensor]:
@@ -58,13 +65,13 @@ def steadying_losses(watched: Watched, batch: Batch) -> dict[str, Tensor]:
 
 def _lamp_losses(found: Tensor, view: View, batch: Batch) -> dict[str, Tensor]:
     true, is_known = batch["sources"], batch["is_known"]
-    errors = in_frame(found.log1p() - true.log1p(), 2).abs()
-    clipped = functional.pixel_shuffle(view.half_clipped > 0.2, 2)
-    inside = (errors * clipped).sum((1, 2, 3)) / (clipped.sum((1, 2, 3)) + 100)
+    found = functional.avg_pool2d(found, 2)
+    errors, clipped = in_frame(found.log1p() - true.log1p()).abs(), view.coarse_clipped > 0.05
+    inside = (errors * clipped).sum((1, 2, 3)) / (clipped.sum((1, 2, 3)) + 30)
     # Poisson's deviance of the roots: it pulls on a lamp that is missed, however far down that is.
     outside = with_margin(torch.zeros_like(view.coarse[:, :1]), value=1.0)
-    found = (functional.avg_pool2d(found, 2) + 1e-6).log() / 2
-    root = functional.avg_pool2d(true, 2).sqrt() + 0.01
+    found = (found + 1e-6).log() / 2
+    root = true.sqrt() + 0.01
     deviance = (found.exp() - root - root * (found - root.log())) * outside * is_known
     margin = deviance.sum((1, 2, 3)) / ((root * outside).sum((1, 2, 3)) + 200)
     return {

@@ -23,12 +23,13 @@ from underglass_train.rgb.universal.base import (
     PanelNetwork,
     State,
     Unveiled,
-    light_of,
+    is_peak_in,
     on_cells,
 )
 from underglass_train.rgb.universal.cells import (
     BRIGHTEST,
     DARKEST,
+    TOE,
     View,
     shade,
     times_colours,
@@ -165,9 +166,11 @@ class VideoUcmNet(PanelNetwork):
         frames = state["frames"] * going_on.same
         steadied = self.steady(cells, coarse, past, frames, state["noise"], panel.traits)
         panel = replace(panel, traits=apparent_gain(steadied, panel.traits))
-        # The flare's gradient is too rough to teach the average anything.
-        view = self.resample.view(steadied.cells.detach().clamp_min(DARKEST), overflow)
-        flare = self.flare(view, panel, kernels, (state["lamps"], state["signs"], seen), going_on)
+        # Only many rounds in a row can teach the flare stage, so the picture's loss leaves it be.
+        with torch.no_grad():
+            view = self.resample.view(steadied.cells.detach(), overflow)
+            remembered = state["lamps"], state["signs"], seen
+            flare = self.flare(view, panel, kernels, remembered, going_on)
         state = {
             "lamps": flare.lamps,
             "signs": flare.signs,
@@ -200,7 +203,10 @@ class VideoUcmNet(PanelNetwork):
         repaired, highlight, log_uncertainty = self.head(
             self.decoder(context, skips), shown, view.shown, broad
         )
-        return Unveiled(light_of(repaired, overflow, view, highlight), log_uncertainty)
+        # Of the light above full scale, only a lamp's own comes out.
+        is_lamp = (4 * to_coarse(own) / (view.coarse_clipped + 0.01) - 2).clamp(0.0, 1.0)
+        lamps = times_colours(overflow, (highlight * is_lamp).maximum(is_peak_in(view)))
+        return Unveiled(repaired * repaired - TOE + lamps, log_uncertainty)
 
 
 def carried(state: State, is_video: Tensor | float) -> State:

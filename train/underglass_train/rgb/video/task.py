@@ -20,19 +20,20 @@ from underglass_train.rgb.universal import optics
 from underglass_train.rgb.universal.base import State, Unveiled, on_cells
 from underglass_train.rgb.universal.cells import TOE
 from underglass_train.rgb.universal.motion import Motion
-from underglass_train.rgb.universal.simulator import Clip, Frame, operands_in
+from underglass_train.rgb.universal.simulator import Clip, operands_in
 from underglass_train.rgb.universal.task import RoomTask, batch_of
 from underglass_train.rgb.video.evidence import MARGIN
-from underglass_train.rgb.video.losses import WEIGHTS, flare_losses, steadying_losses
+from underglass_train.rgb.video.losses import ROUNDS, WEIGHTS, flare_losses, steadying_losses
 from underglass_train.rgb.video.network import STATE, VideoUcmNet, carried
-from underglass_train.rgb.video.steadying import Continuity
+from underglass_train.rgb.video.steadying import continuity
 from underglass_train.task import Batch
 
 _CLIPS_AT_ONCE = 24
-_STEPS_OF_CLIPS = (1, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 20)
-_STEPS_OF_STILLS = (2, 3, 3, 3)
-_STEPS_OF_FLARE, _ROUNDS_OF_FLARE = (1, 2, 2, 3, 3, 4, 4, 8), 3
-_STILL_SHARE, _CUT_SHARE, _REPEATED_FRAME_SHARE = 0.25, 0.1, 0.02
+_STEPS_OF_CLIPS = (2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 8, 10, 20)
+_STEPS_OF_STILLS = (3,)
+_STEPS_OF_FLARE = (1, 1, 2, 2, 2, 2, 3, 5)
+_STILL_SHARE, _FLARE_STILL_SHARE = 0.25, 0.7
+_CUT_SHARE, _REPEATED_FRAME_SHARE = 0.1, 0.02
 
 
 @dataclass
@@ -68,16 +69,8 @@ class ClipTask(RoomTask):
         playing = self._one_playing(chance, flare_alone=flare_alone)
         playing.steps_left -= 1
         if playing.batch is None or not playing.is_still:
-            frames = [next(playing.clip.frames)]
-            if flare_alone:
-                playing.batch = _batch_of(playing.clip, frames)
-            else:
-                is_repeated = chance.random() < _REPEATED_FRAME_SHARE
-                frames += frames if is_repeated else [next(playing.clip.frames)]
-                playing.batch = _batch_of(playing.clip, frames) | {
-                    "noiseless": frames[-1].noiseless(),
-                    "is_video": frames[-1].captured.new_tensor(not playing.is_still),
-                }
+            make = _flare_batch if flare_alone else _picture_batch
+            playing.batch = make(playing, chance)
         captured = playing.batch["captured"][-1]
         if captured.shape not in self._left_behind:
             self._left_behind[captured.shape] = self.network.first_state(captured)
@@ -88,11 +81,12 @@ class ClipTask(RoomTask):
         place = chance.randrange(_CLIPS_AT_ONCE)
         last = self._playing.get((flare_alone, place))
         if last is None or not last.steps_left:
-            is_still = flare_alone or chance.random() < _STILL_SHARE
+            is_still = chance.random() < (_FLARE_STILL_SHARE if flare_alone else _STILL_SHARE)
             lengths = _STEPS_OF_STILLS if is_still else _STEPS_OF_CLIPS
             steps = chance.choice(_STEPS_OF_FLARE if flare_alone else lengths)
+            motion = Motion.draw(chance, steps * (ROUNDS if flare_alone else 2))
             size = self._sizes[place % len(self._sizes)]
-            clip = self._clip(chance, size, Motion.draw(chance, 2 * steps), is_lit=flare_alone)
+            clip = self._clip(chance, size, motion, is_lit=flare_alone)
             if is_still:
                 clip = clip._replace(frames=itertools.repeat(next(clip.frames)))
             state = last.state if last and not is_still and chance.random() < _CUT_SHARE else None
@@ -100,43 +94,56 @@ class ClipTask(RoomTask):
         return self._playing[flare_alone, place]
 
     def _simulated_loss(self, batch: Batch) -> dict[str, Tensor]:
-        state, stages, picture = (self._whole if "is_video" in batch else self._flare_alone)(batch)
+        state, stages, picture = (self._flare_step if "flare" in batch else self._step)(batch)
         for name, kept in state.items():
             self._left_behind[batch["captured"][-1].shape][name].copy_(kept.detach())
         total = picture.get("loss", 0) + sum(WEIGHTS[name] * x for name, x in stages.items())
         return picture | stages | {"loss": torch.as_tensor(total)}
 
-    def _whole(self, batch: Batch) -> tuple[State, dict[str, Tensor], dict[str, Tensor]]:
-        panel, state, watched = operands_in(batch), {name: batch[name] for name in STATE}, []
+    def _step(self, batch: Batch) -> tuple[State, dict[str, Tensor], dict[str, Tensor]]:
+        panel, state = operands_in(batch), {name: batch[name] for name in STATE}
         kernels = self.network.kernels(batch["captured"][0], panel)
         for captured in batch["captured"]:
             kept = carried(state, batch["is_video"])
-            watched.append(self.network.watch(captured, panel, kernels, kept))
-            state = dict(watched[-1].state)
-        stages = flare_losses([each.flare for each in watched], watched[-1].view, batch)
-        stages |= steadying_losses(watched[-1], batch)
-        return state, stages, self._picture_losses(self.network.repair(watched[-1]), batch)
+            watched = self.network.watch(captured, panel, kernels, kept)
+            state = dict(watched.state)
+        picture = self._picture_losses(self.network.repair(watched), batch)
+        return state, steadying_losses(watched, batch), picture
 
-    def _flare_alone(self, batch: Batch) -> tuple[State, dict[str, Tensor], dict[str, Tensor]]:
-        network, panel, (captured,) = self.network, operands_in(batch), batch["captured"]
-        view = network.resample.view(*on_cells(captured, panel))
-        kernels, unit = network.kernels(captured, panel), captured.new_ones(1, 1, 1, 1)
-        lamps, signs, rounds = batch["lamps"], batch["signs"], []
-        for _ in range(_ROUNDS_OF_FLARE):
-            remembered = lamps, signs, view.coarse + TOE
-            rounds.append(network.flare(view, panel, kernels, remembered, Continuity(unit, unit)))
-            lamps, signs = rounds[-1].lamps, rounds[-1].signs
-        repeated = {**batch, "flare": batch["flare"].expand(_ROUNDS_OF_FLARE, -1, -1, -1, -1)}
-        return {"lamps": lamps, "signs": signs}, flare_losses(rounds, view, repeated), {}
+    def _flare_step(self, batch: Batch) -> tuple[State, dict[str, Tensor], dict[str, Tensor]]:
+        network, panel = self.network, operands_in(batch)
+        views = [network.resample.view(*on_cells(frame, panel)) for frame in batch["captured"]]
+        kernels = network.kernels(batch["captured"][0], panel)
+        lamps, signs, seen, rounds = batch["lamps"], batch["signs"], batch["before"][:, :3], []
+        for view in itertools.islice(itertools.cycle(views), ROUNDS):
+            going_on = continuity(view.coarse + TOE, seen)
+            rounds.append(network.flare(view, panel, kernels, (lamps, signs, seen), going_on))
+            lamps, signs, seen = rounds[-1].lamps, rounds[-1].signs, view.coarse + TOE
+        state = {"lamps": lamps, "signs": signs, "before": seen.repeat(1, 2, 1, 1)}
+        return state, flare_losses(rounds, views[-1], batch), {}
 
     def _unveil(self, batch: Batch) -> Unveiled:
         return self.network.unveil_last(list(batch["captured"]), operands_in(batch))
 
 
-def _batch_of(clip: Clip, frames: list[Frame]) -> dict[str, Tensor]:
+def _picture_batch(playing: _Playing, chance: random.Random) -> Batch:
+    frames = [next(playing.clip.frames)]
+    frames += frames if chance.random() < _REPEATED_FRAME_SHARE else [next(playing.clip.frames)]
+    return batch_of(playing.clip, frames) | {
+        "noiseless": frames[-1].noiseless(),
+        "is_video": frames[-1].captured.new_tensor(not playing.is_still),
+    }
+
+
+def _flare_batch(playing: _Playing, _: random.Random) -> Batch:
+    frames = list(itertools.islice(playing.clip.frames, 1 if playing.is_still else ROUNDS))
     unseen = optics.MARGIN - CELL * MARGIN
     lamps = optics.lamps_in(frames[-1].scene[:, :, unseen:-unseen, unseen:-unseen])
-    return batch_of(clip, frames) | {
+    beneath = [functional.avg_pool2d(optics.framed(x.scene).clamp_max(1), 2) for x in frames]
+    return {
+        **playing.clip.facts,
+        "captured": torch.stack([frame.captured for frame in frames]),
         "flare": torch.stack([frame.flare for frame in frames]),
-        "sources": functional.avg_pool2d(lamps, 2),
+        "beneath": torch.stack(beneath),
+        "sources": functional.avg_pool2d(lamps, CELL),
     }
