@@ -39,7 +39,7 @@ _USUAL_STEPS = (1.1, 0.05, 0.04, 0.12, 0.05, 0.1)
 """For the fine, near and wide slopes, the colours' near and wide ones, and the drift's."""
 _MOMENTUM = 0.5
 _EASING = 0.85
-_CLUES = 54
+_CLUES = 56
 
 
 class Lamps(NamedTuple):
@@ -97,7 +97,7 @@ class FlareRound(nn.Module):
         self.read = Projection(_CLUES, FEATURES)
         self.traits = conv(8, FEATURES, 1)
         self.body = UNet(_WIDTHS, _ENCODER, _DECODER)
-        self.decide = Projection(FEATURES, 22, zeroed=True)
+        self.decide = Projection(FEATURES, 23, zeroed=True)
         for layer in self.body.decoder.enlarge:  # Or they would begin by drawing chequers.
             weight = layer.get_parameter("weight").data
             weight.copy_(weight[:, :, :1, :1].clone())
@@ -122,6 +122,7 @@ class FlareRound(nn.Module):
         light = old.light * _grey(going_on.brightening)
         level = (light + 1e-5).log()
         usual, tint = _around(light, level, was.tint, view)
+        evened, standing_out = _widely(light, old)
 
         clues = [
             continued(_clues_of(view, seen, going_on)),
@@ -134,19 +135,22 @@ class FlareRound(nn.Module):
             *was[1:],
             (0.25 * flow).abs().mean(1, keepdim=True).clamp_max(2.0),
             with_margin(torch.ones_like(seen[:, :1])),
+            0.3 * evened,
+            standing_out,
         ]
         joined = torch.cat([clue.contiguous() for clue in clues], 1)
         features = self.body(self.read(joined, shift=self.traits(panel.traits))).float()
-        decided = self.decide(features).contiguous().split([4, 3, 6, 2, 7], dim=1)
+        decided = self.decide(features).contiguous().split([4, 3, 6, 2, 8], dim=1)
         proposal, recolour, steps, notes, others = decided
-        keep, keep_tint, nudge, strength, refit, enlarge, turn = others.split(1, dim=1)
+        keep, keep_tint, nudge, strength, refit, enlarge, turn, even = others.split(1, dim=1)
 
         steps = (4 * self.usual_steps) * (steps - 1.1).sigmoid()
         steps = steps * (1 - _EASING * _grey(old.age))
         fine, near, wide, near_hue, wide_hue, of_drift = steps.split(1, dim=1)
         near_grey, wide_grey = _grey(was.near), _grey(was.wide[:, :3])
         level = level + fine * old.slope + (near * near_grey + wide * wide_grey + 0.5 * nudge)
-        kept = (keep + 3.3).sigmoid() * (12 * old.age).clamp_max(1.0)
+        level = level.lerp(evened, (3 * even - 4).sigmoid())
+        kept = (2 * keep + 3.3).sigmoid() * (12 * old.age).clamp_max(1.0)
         level = (usual + 2 * proposal).lerp(level, kept).clamp(*_LOG_LIGHT)
         tint = tint * (keep_tint + 4).sigmoid() + 0.2 * recolour
         tint = tint + near_hue * was.near + wide_hue * was.wide[:, :3]
@@ -228,6 +232,16 @@ def _around(light: Tensor, level: Tensor, tint: Tensor, view: View) -> tuple[Ten
     sums = torch.cat([weight, _grey(light.detach() * level) - weight * seen, weight * tint], 1)
     weight, level, tint = local_mean(sums).split([1, 1, 3], dim=1)
     return seen + (level + 0.01 * guess) / (weight + 0.01), tint / (weight + 0.01)
+
+
+def _widely(light: Tensor, old: Lamps) -> tuple[Tensor, Tensor]:
+    """The logarithm of the mean lamp within 6 cells; and how far a slope stands out there."""
+    is_lit = (12 * old.age).clamp_max(1.0)
+    planes = [_grey(x) for x in (light, light.clamp_max(1.0), old.slope_size, is_lit)]
+    sums = local_mean(functional.avg_pool2d(torch.cat(planes, 1), 4)) + 1e-4
+    means = torch.cat([(sums[:, :1] / sums[:, 1:2]).log(), sums[:, 2:3] / sums[:, 3:]], 1)
+    evened, usual_size = resize(means, light.shape[2:]).chunk(2, dim=1)
+    return evened, 2 * (_grey(old.slope * old.slope_size) / (2 * usual_size)).tanh()
 
 
 def _grey(planes: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from underglass.contract import Memory
 from underglass.model_file import ModelInfo
