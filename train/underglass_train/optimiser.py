@@ -48,8 +48,8 @@ class Optimiser:
             fused=True,
             capturable=self._graphed,
         )
+        # Each loss's sum, and the number of steps that had it.
         self._loss_sums: dict[str, Tensor] = {}
-        self._steps_summed = torch.zeros((), device=device)
         self._run: Callable[[Batch], None]
         self.retrace()
 
@@ -71,11 +71,10 @@ class Optimiser:
 
     def take_mean_losses(self) -> dict[str, float]:
         """The mean of each loss since the last call; nothing if every step had to be skipped."""
-        count = self._steps_summed.item()
-        means = {name: total.item() / count for name, total in self._loss_sums.items() if count}
-        for total in (self._steps_summed, *self._loss_sums.values()):
-            total.zero_()
-        return means
+        sums = {name: pair.tolist() for name, pair in self._loss_sums.items()}
+        for pair in self._loss_sums.values():
+            pair.zero_()
+        return {name: total / count for name, (total, count) in sums.items() if count}
 
     @contextmanager
     def averaged_weights(self) -> Iterator[None]:
@@ -120,11 +119,10 @@ class Optimiser:
         self._processes.average([weight.grad for weight in weights if weight.grad is not None])
         finite = torch.nn.utils.clip_grad_norm_(weights, self._settings.clip_norm).isfinite()
         self._update_weights(finite)
-        self._steps_summed += finite
         for name, loss in losses.items():
             if name not in self._loss_sums:
-                self._loss_sums[name] = torch.zeros((), device=device)
-            self._loss_sums[name] += torch.where(finite, loss.detach(), 0.0)
+                self._loss_sums[name] = torch.zeros(2, device=device)
+            self._loss_sums[name] += torch.stack([torch.where(finite, loss.detach(), 0.0), finite])
 
     @torch.no_grad()
     def _update_weights(self, finite: Tensor) -> None:

@@ -26,7 +26,6 @@ from underglass_train.rgb.universal.optics import (
     Drift,
     Optics,
     framed,
-    lamps_in,
     soiled,
 )
 from underglass_train.rgb.universal.panels import Panel
@@ -149,7 +148,7 @@ class RoomSimulator:
             captured = torch.where(unclipped, noisy, in_bytes(noisy, is_linear))
             if is_any_processed:
                 captured = torch.where(processed, processing.captured(noisy), captured)
-            flare = functional.avg_pool2d(torch.where(bare, lamps_in(framed(scene)), flare), 2)
+            flare = functional.avg_pool2d(flare * ~bare, 2)
             return Frame(
                 captured,
                 flare,

@@ -22,7 +22,7 @@ _FAINT_EDGE = 0.012
 """Over the root of the level. Any stronger edge counts as much as this one."""
 _OVERSHOOT = 0.3
 _FAINT_SLOPE = 0.05
-_SIZE_MEMORY = 0.85
+_SIZE_MEMORY, _LEAST_SIZE = 0.72, 3e-5
 
 
 class Slopes(NamedTuple):
@@ -61,9 +61,7 @@ def slopes_of(
     of_light = (of_light + 2 * (of_drift * drift).mean(1, keepdim=True)) * lamps
     weight = lamps.mean(1, keepdim=True)
     fine = of_light.mean(1, keepdim=True) / (weight + 1e-5)
-    size = (
-        (_SIZE_MEMORY * earlier_size).square() + (1 - _SIZE_MEMORY**2) * fine * fine + 1e-8
-    ).sqrt()
+    size = (earlier_size * earlier_size).lerp(fine * fine, 1 - _SIZE_MEMORY).sqrt() + _LEAST_SIZE
     parts = of_light, of_drift * weight, size * weight
     near = local_mean(torch.cat([functional.avg_pool2d(part, 2) for part in parts], 1))
     wide = local_mean(functional.avg_pool2d(near, 4))

@@ -30,7 +30,7 @@ from underglass_train.rgb.video.steadying import Continuity
 
 FEATURES = 32
 """What the round hands on, at quarter size."""
-_WIDTHS, _ENCODER, _DECODER = (FEATURES, 32, 48, 64), (0, 1, 2, 2), (1, 1, 2, 2)
+_WIDTHS, _ENCODER, _DECODER = (FEATURES, 32, 48, 64), (0, 0, 2, 1), (1, 1, 2, 1)
 """At 1/4, 1/8, 1/16 and 1/32 size."""
 _LOG_LIGHT = (-7.0, 7.5)
 """Times full scale: from nothing to speak of, to 1,800."""

@@ -60,13 +60,15 @@ class ClipTask(RoomTask):
         # A step that is replayed as a CUDA graph can only leave its state in a fixed place.
         self._left_behind: dict[torch.Size, State] = {}
         self._last: tuple[_Playing, State] | None = None
+        self._flare_due = 0.0
 
     def _simulated_batch(self, chance: random.Random) -> Batch:
         if self._last is not None:
             playing, state = self._last
             playing.state = {name: x.nan_to_num() for name, x in state.items()}
-        flare_alone = chance.random() < self._data.flare_share
-        playing = self._one_playing(chance, flare_alone=flare_alone)
+        # Not by chance, since all processes must train the same weights in a step.
+        flare_alone, self._flare_due = divmod(self._flare_due + self._data.flare_share, 1)
+        playing = self._one_playing(chance, flare_alone=bool(flare_alone))
         playing.steps_left -= 1
         if playing.batch is None or not playing.is_still:
             make = _flare_batch if flare_alone else _picture_batch
