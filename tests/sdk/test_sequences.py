@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import pytest
@@ -178,6 +179,19 @@ def test_state_stays_on_the_gpu_and_finished_sequences_give_theirs_back(jetson, 
             through(camera, [GREY])
         assert len(jetson.cuda.held) == held
     assert not jetson.cuda.held
+
+
+def test_a_closed_stream_or_feed_gives_its_state_back(jetson, build):
+    with RgbRestorer(build(remembering_model(), "engine", "--size", "47x31")) as camera:
+        through(camera, [GREY], smoothing=0)
+        held = len(jetson.cuda.held)
+        stream, feed = camera.stream(repeat(GREY)), camera.feed(live=False)
+        next(stream)
+        stream.close()
+        feed.submit(GREY, id)
+        feed.close()
+        through(camera, [GREY], smoothing=0)
+        assert len(jetson.cuda.held) == held
 
 
 @pytest.mark.parametrize("model", ["built.engine", "model.onnx"])

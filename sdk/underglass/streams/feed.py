@@ -64,8 +64,9 @@ class Feed(Generic[Result]):
         self._stage.sequence.reset()
 
     def close(self) -> None:
-        """Finishes the frames that were submitted, then frees the threads."""
+        """Finishes the frames that were submitted, then frees the threads and the state."""
         self._worker.close()
+        self._stage.sequence.close()
         self._failure.raise_once()
 
     def __enter__(self) -> "Feed[Result]":

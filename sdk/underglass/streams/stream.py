@@ -48,7 +48,7 @@ class Stream(Generic[Result]):
         self._worker.stage.sequence.smoothing = smoothing
 
     def close(self) -> None:
-        """Frees the source and the threads. Any thread may call it, any number of times."""
+        """Frees the source, the state and the threads. Any thread may call it, at any time."""
         self._worker.stop()
 
     def __iter__(self) -> Iterator[Result]:
@@ -94,7 +94,7 @@ class _Worker(Generic[Result]):
 
     def _run(self) -> None:
         try:
-            with self.source:
+            with self.source, self.stage.sequence:
                 self._restore_all()
         except BaseException as error:
             self.results.finish(error)
