@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from underglass.camera.pixel_formats import frame_shape, quantised
+from underglass.camera.frames import Camera
+from underglass.camera.pixel_formats import MOSAICS, frame_shape, quantised, sample_type
 from underglass.errors import SettingError
 from underglass.limits import check_frame_size
 from underglass.opening import open_restorer
@@ -21,7 +23,7 @@ from underglass.rgb.restorer import RgbRestorer
 from underglass.run.threads import default_threads
 from underglass.tof.calibration import TofCalibration
 from underglass.tof.frame import TofFrame
-from underglass.vocabulary import Precision
+from underglass.vocabulary import PixelFormat, Precision
 
 __all__ = ["Timing", "benchmark"]
 
@@ -57,18 +59,22 @@ def benchmark(
     on_frame: Callable[[int, int], object] | None = None,
     **options: Any,
 ) -> Timing:
-    """Times generated frames. `options` are those of `open_restorer`."""
+    """Times generated frames of one sequence. `options` are those of `open_restorer`."""
+    from underglass.loading import load
+
     check_frame_size(width, height)
     if frames < 1:
         raise SettingError(f"frames is {frames}; time at least one")
     started, times = time.perf_counter(), []
-    with open_restorer(model, **options) as restorer:
+    runtime = {x: options[x] for x in ("precision", "backend", "threads") if x in options}
+    loaded = load(model, **runtime)
+    with open_restorer(loaded, **options) as restorer, restorer.sequence() as sequence:
         opening = time.perf_counter() - started
         frame: Any
         if isinstance(restorer, RgbRestorer):
-            shape = frame_shape(restorer.pixel_format, width, height)
-            levels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
-            frame = quantised(levels.astype(np.float32), restorer.pixel_format)
+            built = loaded.manifest.built_for() if loaded.manifest else Camera(width, height)
+            bit_depth = options.get("bit_depth") or built.bit_depth
+            frame = _noise(restorer.pixel_format, width, height, built.dtype, bit_depth)
         elif sensor := restorer.info.sensor:
             shape = (*sensor.shape[:-2], height, width)
             frame = TofFrame.of_sensor(
@@ -78,7 +84,7 @@ def benchmark(
             frame = noisy_wall(width, height, restorer.calibration)
         for done in range(_WARM_UP_FRAMES + frames):
             started = time.perf_counter()
-            restorer.restore(frame)
+            sequence.restore(frame)
             times.append(time.perf_counter() - started)
             if on_frame is not None:
                 on_frame(done + 1, _WARM_UP_FRAMES + frames)
@@ -94,6 +100,16 @@ def benchmark(
         first_frame_ms=1000 * (opening + times[0]),
         peak_memory_mb=peak_memory_mb(),
     )
+
+
+def _noise(
+    pixel_format: PixelFormat, width: int, height: int, dtype: str, bit_depth: int
+) -> NDArray[Any]:
+    random, shape = np.random.default_rng(0), frame_shape(pixel_format, width, height)
+    if pixel_format in MOSAICS:
+        return random.integers(2**bit_depth, size=shape, dtype=sample_type(pixel_format, bit_depth))
+    levels = random.random(shape, np.float32)
+    return levels if dtype == "float32" else quantised(255 * levels, pixel_format)
 
 
 def noisy_wall(width: int, height: int, calibration: TofCalibration | None = None) -> TofFrame:

@@ -92,6 +92,16 @@ def test_benchmark_reports_its_conditions(cli):
 
 
 @pytest.mark.parametrize(
+    "frames", ["--dtype float32", "--pixel-format rggb --bit-depth 10", "--pixel-format p010"]
+)
+def test_benchmark_makes_the_frames_that_a_file_was_built_for(cli, frames):
+    options = f"--size 16x8 --backend onnxruntime {frames} -o built.onnx".split()
+    assert cli("build", "double.onnx", *options).status == 0
+    outcome = cli("benchmark", "--model", "built.onnx", "--size", "16x8", "--frames", 2, "--json")
+    assert json.loads(outcome.out)["frames"] == 2
+
+
+@pytest.mark.parametrize(
     ("size", "cause"), [("720p", "1920x1080"), ("0x10", "no pixels"), ("99999x99999", "limit")]
 )
 def test_benchmark_refuses_a_bad_size(cli, size, cause):
