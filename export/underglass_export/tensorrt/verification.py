@@ -18,7 +18,7 @@ from underglass.tof.measurement import depth_arrays, inputs_of
 from underglass.tof.raw import as_stored
 from underglass.transfer import Floats, from_unit
 from underglass.vocabulary import Precision
-from underglass_calibration.int8.extremes import extreme_pictures
+from underglass_calibration.int8.extremes import ORDINARY, extreme_pictures, with_lamps
 from underglass_export.camera import check
 from underglass_export.check import Agreement, agreement, decibels
 
@@ -28,6 +28,7 @@ MIN_AGREEMENT_DB: dict[Precision, float] = {"fp32": 60.0, "fp16": 44.0, "int8": 
 # A noiseless flat frame has an empty spectrum, whose phase two correct FFTs disagree on.
 _SENSOR_NOISE = 2 / 255
 _SEQUENCE_FRAMES = 4
+_LIT = "a scene with lamps"
 
 
 class Verification:
@@ -115,15 +116,21 @@ def check_frames(file: Compiled, camera: Camera) -> dict[str, Arrays]:
             name: {key: _mirrored_to(planes, camera) for key, planes in inputs.items()}
             for name, inputs in check_inputs(file.info).items()
         }
+    return {name: _captured(picture, camera, 0) for name, picture in _pictures(camera).items()}
+
+
+def _pictures(camera: Camera) -> dict[str, Floats]:
+    """Small lamps that clip are what sets the flare stage, and its state, to work."""
     pictures = extreme_pictures(camera.width, camera.height)
-    return {name: _captured(picture, camera, 0) for name, picture in pictures.items()}
+    (lit,) = with_lamps(pictures[ORDINARY].transpose(2, 0, 1)[None])
+    return pictures | {_LIT: lit.transpose(1, 2, 0)}
 
 
 def _sequence(file: Compiled, camera: Camera, stills: dict[str, Arrays]) -> list[Arrays]:
     """One scene, with other noise from each frame to the next."""
     if file.info.kind == "tof":
         return list(stills.values())[-2:] * (_SEQUENCE_FRAMES // 2)
-    *_, scene = extreme_pictures(camera.width, camera.height).values()
+    scene = _pictures(camera)[_LIT]
     return [_captured(scene, camera, seed) for seed in range(_SEQUENCE_FRAMES)]
 
 

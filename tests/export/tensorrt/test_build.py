@@ -16,11 +16,15 @@ import pytest
 
 from tests.export.tensorrt.models import depth_model, spectral_model
 from tests.sdk.doubles import engines, tensorrt
+from tests.sdk.tiny_models import remembering_model
 from underglass import DepthRestorer, RgbRestorer, TofFrame
 from underglass.camera.frames import Camera
+from underglass.compile.compiler import compile_camera
 from underglass.errors import EngineMissingError
+from underglass.run.onnxruntime import OnnxRuntimeRunner
 from underglass.tof.calibration import TofCalibration
 from underglass_export.tensorrt import build_engine
+from underglass_export.tensorrt.verification import Verification
 
 SIZE = ("--size", "14x9")
 
@@ -94,6 +98,20 @@ def test_a_wrong_engine_is_not_kept(jetson, cli, model, spoil, words):
     jetson.trt.load_program = partial(engines.load_program, spoil=spoil)
     assert cli("build", model, *SIZE, "--uncertainty").refused(words)
     assert not list(jetson.cache.glob("*.engine*"))
+
+
+def test_an_engine_is_checked_on_lamps_that_clip_in_a_still_and_in_a_sequence():
+    model, camera = remembering_model(), Camera(96, 64)
+    file, seen = compile_camera(model, camera, for_cpu=True), []
+
+    class Watched(OnnxRuntimeRunner):
+        def run(self, inputs, past):
+            seen.append((0 < (inputs["frame"] == 255).mean() < 0.2, past is not None))
+            return super().run(inputs, past=past)
+
+    runner = Watched(file.proto.SerializeToString(), file.manifest)
+    assert "a scene with lamps" in Verification(model, camera, file).measure(runner).frames
+    assert seen[-5:] == [(True, False)] + [(True, True)] * 4
 
 
 def test_a_wrong_depth_engine_is_kept_only_on_request(jetson, cli, tof):
