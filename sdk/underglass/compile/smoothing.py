@@ -103,50 +103,54 @@ def _steadied(graph: CameraGraph, frame: Any, previous: Any, limits: _Limits) ->
     graph.remember(age, np.minimum(age + 1, 2) * (amount > 0).astype(graph.floats))
     has_past, is_settled = np.minimum(age, 1), np.maximum(age - 1, 0)
 
+    # The lead is the running average less the frame.
+    last_change, last_lead = (graph.recall(f"smoothing.{x}", shape) for x in ("change", "lead"))
+    change = graph.remember(last_change, frame - previous)
+    gap = last_lead - change
+    lone = _distance(gap, 1 / _LONE_PIXEL)
+    moved = _patch_mean(lone, _LONE_PIXEL)
+
+    # The second frame guesses one noise for all pixels, and the third starts to learn each one's.
+    learnt = graph.recall("smoothing.noise", moved.shape)
+    noise = learnt + _median(moved, limits.max_noise) * (1 - is_settled)
     # Steady motion cancels out of the difference between two changes, and noise does not.
-    last_change = graph.recall("smoothing.change", shape)
-    change = graph.remember(last_change, (frame - previous) * has_past)
-    jitter = _patch_mean(_distance(change - last_change)) * (1 + is_settled * (_JITTER_GAIN - 1))
-    learnt = graph.recall("smoothing.noise", jitter.shape)
-    noise = learnt * is_settled + _median(jitter, limits.max_noise) * (1 - is_settled)
+    jitter = _patch_mean(_distance(change - last_change, 1), _JITTER_GAIN)
     plausible = np.minimum(jitter, noise * limits.moving)
     plausible = plausible.clip(limits.max_noise / _NOISE_SPAN, limits.max_noise)
-    graph.remember(learnt, noise + (plausible - noise) * _NOISE_LEARNING_RATE)
+    rate = is_settled * _NOISE_LEARNING_RATE
+    graph.remember(learnt, noise * (has_past - rate) + plausible * rate)
 
-    # The lead is the running average less the frame.
-    last_lead = graph.recall("smoothing.lead", shape)
-    gap = last_lead - change
-    moved = _distance(gap)
-    motion = np.maximum(_patch_mean(moved), moved * (1 / _LONE_PIXEL)) / noise
+    motion = np.maximum(moved, lone) / noise
     span = limits.moving - limits.still
     weight = (limits.moving - motion).clip(0, span) * (amount * has_past * (_MOST_HISTORY / span))
     return frame + graph.remember(last_lead, gap * weight)
 
 
-def _distance(difference: Any) -> Any:
-    """(1, 1, H, W): its absolute value, summed over the channels."""
+def _distance(difference: Any, gain: float) -> Any:
+    """(1, 1, H, W): its absolute value, summed over the channels, times `gain`."""
     graph, apart, (_, channels, *size) = difference.graph, np.abs(difference), difference.shape
-    if channels == 1:
-        return apart
-    if graph.for_cpu:  # Seven times as fast as ONNX Runtime's own sum.
-        total = np.ones((1, channels)) @ apart.reshape(channels, math.prod(size))
+    if channels > 1 and graph.for_cpu:  # Seven times as fast as ONNX Runtime's own sum.
+        total = np.full((1, channels), gain) @ apart.reshape(channels, math.prod(size))
         return total.reshape(1, 1, *size)
-    return Traced(graph, graph.op("ReduceSum", apart.name, graph.integers([1])), (1, 1, *size))
+    if channels > 1:
+        apart = Traced(graph, graph.op("ReduceSum", apart.name, graph.integers([1])), (1, 1, *size))
+    return apart if gain == 1 else apart * gain
 
 
-def _patch_mean(plane: Any) -> Any:
-    """Over the pixels that the frame has, of the 5x5 around each."""
+def _patch_mean(plane: Any, gain: float) -> Any:
+    """Over the pixels that the frame has, of the 5x5 around each; times `gain`."""
     graph, size = plane.graph, plane.shape[2:]
     if not graph.for_cpu:
         mean = graph.op("AveragePool", plane.name, kernel_shape=[5, 5], pads=[2] * 4)
-        return Traced(graph, mean, plane.shape)
+        traced_mean: Any = Traced(graph, mean, plane.shape)
+        return traced_mean * gain
     # ONNX Runtime's pooling takes thirty times as long as a convolution along each axis.
     (height, width), ones = size, graph.constant(np.ones((1, 1, 5)))
     sums = graph.op("Conv", graph.reshape(plane.name, height, 1, width), ones, pads=[2, 2])
     sums = graph.reshape(sums, 1, 1, -1)
     sums = graph.op("Conv", sums, ones, pads=[2 * width] * 2, dilations=[width])
     down, across = (1 / np.convolve(np.ones(side), np.ones(5))[2:-2] for side in size)
-    shares = traced(graph, down[:, None]) * across
+    shares = traced(graph, gain * down[:, None]) * across
     return Traced(graph, graph.reshape(sums, *plane.shape), plane.shape) * shares
 
 
