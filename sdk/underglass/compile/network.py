@@ -11,6 +11,7 @@ from onnx.helper import make_tensor_value_info
 from underglass.camera.frames import Camera
 from underglass.compile.builder import FLOAT, GraphBuilder, needed_nodes
 from underglass.compile.camera_graph import CameraGraph
+from underglass.compile.int8 import is_integer
 from underglass.compile.pixels import extend, padded_indices
 from underglass.compile.smoothing import smoothed_depth
 from underglass.compile.traced import Traced
@@ -52,12 +53,17 @@ class Network:
 
     def add(self, nodes: Sequence[onnx.NodeProto]) -> None:
         """Adds `inner`'s nodes, or those that stand for them, once its inputs are written."""
-        graph = self._graph
-        graph.nodes += nodes
+        graph, due = self._graph, {self._prefix + x: y for x, y in self._recalled.items()}
         graph.constants += self.inner.initializer
-        for output, recalled in self._recalled.items():
-            copy = graph.op("Identity", self._prefix + output)
-            graph.remember(recalled, Traced(graph, copy, recalled.shape))
+        for node in nodes:
+            graph.nodes.append(node)
+            # The node writes the state itself, since a runtime would make any copy to an output.
+            if (name := node.output[0]) in due and not is_integer(node):
+                recalled = due.pop(name)
+                state = graph.remember(recalled, Traced(graph, name, recalled.shape))
+                graph.op("Identity", state.name, output=name)
+        for name, recalled in due.items():
+            graph.remember(recalled, Traced(graph, graph.op("Identity", name), recalled.shape))
 
 
 def add_planes(

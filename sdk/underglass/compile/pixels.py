@@ -72,11 +72,9 @@ class PixelCodec:
             levels = graph.op("Sub", levels, self._chosen(lambda _, x: _per_sample(x, stored)))
         else:
             bias = [self._chosen(lambda m, x: -weights(m, x) @ _per_sample(x, stored))]
-        rgb = graph.clip(graph.op("Gemm", self._chosen(weights), levels, *bias))
-        rgb = graph.reshape(rgb, *self._shape(cells))
-        return samples.recode(
-            rgb, self._shape(cells), samples.frame_transfer, samples.model_transfer
-        )
+        shape = self._shape(cells)
+        rgb = graph.reshape(graph.op("Gemm", self._chosen(weights), levels, *bias), *shape)
+        return samples.clip_and_recode(rgb, shape, samples.frame_transfer, samples.model_transfer)
 
     def write(self, restored: str, cells: Cells) -> str:
         """The model's unclipped picture as a frame, mixed with the input by the strength."""
@@ -99,13 +97,10 @@ class PixelCodec:
 
     def _encode_yuv(self, restored: str, cells: Cells) -> str:
         samples, stored = self._samples, self._cell_samples(cells.size)
-        rgb = samples.recode(
-            self._graph.clip(restored),
-            self._shape(cells),
-            samples.model_transfer,
-            samples.frame_transfer,
-        )
         graph, shape = self._graph, self._shape(cells)
+        rgb = samples.clip_and_recode(
+            restored, shape, samples.model_transfer, samples.frame_transfer
+        )
         covered = np.array([[len(sample.pixels)] for sample in stored])
         weights = self._chosen(lambda to_yuv, _: _spread(to_yuv, stored, cells) / covered)
         bias = self._chosen(lambda _, offset: _per_sample(offset, stored))

@@ -46,9 +46,11 @@ class Samples:
 
     def store(self, original: str, restored: str, strength: str) -> str:
         """The graph's output: the two frames' samples mixed, exactly so at strengths 0 and 1."""
-        graph, mixed = self.graph, self.mixed(original, restored, strength)
+        graph = self.graph
         if not self.stores_bytes:
-            return mixed
+            return self.mixed(original, restored, strength)
+        # Clipped only here, where a GPU does it in passing.
+        mixed = self.mixed(original, graph.clip(restored, 255), strength)
         return graph.op("Cast", graph.op("Round", mixed), to=onnx.TensorProto.UINT8)
 
     def to_levels(self, samples: str) -> str:
@@ -56,7 +58,8 @@ class Samples:
         return samples
 
     def from_levels(self, levels: str) -> str:
-        return self.graph.clip(levels, 255)
+        """Undoes `to_levels`, for `store`."""
+        return levels
 
     def decode(self, samples: str, shape: Shape) -> str:
         """RGB samples as the model's input."""
@@ -72,6 +75,9 @@ class Samples:
         values = self.graph.clip(values, peak)
         unit = self.recode(values, shape, self.model_transfer, self.frame_transfer)
         return self.graph.op("Mul", unit, self.graph.constant(255)) if self.stores_bytes else unit
+
+    def clip_and_recode(self, values: str, shape: Shape, source: Curve, target: Curve) -> str:
+        return self.recode(self.graph.clip(values), shape, source, target)
 
     def recode(self, values: str, shape: Shape, source: Curve, target: Curve) -> str:
         """Values in 0..1, from one transfer curve to another."""
@@ -170,6 +176,11 @@ class _Tables(Samples):
     """Curves as tables, which ONNX Runtime reads several times as fast as it raises to a power."""
 
     _TABLE_STEPS = 65_535
+
+    def clip_and_recode(self, values: str, shape: Shape, source: Curve, target: Curve) -> str:
+        if source == target:
+            return self.graph.clip(values)
+        return self.recode(values, shape, source, target)  # A table's index saturates.
 
     def recode(self, values: str, shape: Shape, source: Curve, target: Curve) -> str:
         if source == target:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from underglass.camera.frames import Camera
 from underglass.compile.builder import GraphBuilder
+from underglass.compile.camera_graph import CameraGraph
 from underglass.compile.cells import Cells
 from underglass.compile.editing import array_of, holds, preceded, with_arrays
 from underglass.errors import ModelError
@@ -69,7 +70,7 @@ def with_leak_as_seen(model: Model, colours: Recolouring) -> Model:
     return preceded(model, graph, {"exposure": exposure}, {})
 
 
-def in_cameras_colours(graph: GraphBuilder, tensor: str, cells: Cells, colours: Recolouring) -> str:
+def in_cameras_colours(graph: CameraGraph, tensor: str, cells: Cells, colours: Recolouring) -> str:
     """From a model's unclipped picture."""
     tensor = recoloured(graph, tensor, cells, colours.after)
     if np.allclose(colours.look, np.eye(3)):
@@ -77,11 +78,15 @@ def in_cameras_colours(graph: GraphBuilder, tensor: str, cells: Cells, colours: 
     return recoloured(graph, graph.clip(tensor), cells, colours.look)
 
 
-def recoloured(graph: GraphBuilder, tensor: str, cells: Cells, matrix: Matrix) -> str:
+def recoloured(graph: CameraGraph, tensor: str, cells: Cells, matrix: Matrix) -> str:
     """Multiplies each pixel's colour by `matrix`."""
     if np.allclose(matrix, np.eye(3)):
         return tensor
     weights = np.kron(np.eye(cells.size**2), matrix)[np.ix_(cells.order, cells.order)]
     if np.allclose(weights, np.diag(scales := weights.diagonal())):
         return graph.op("Mul", tensor, graph.constant(scales[None, :, None, None]))
+    if graph.for_cpu and cells.order == Cells.of(cells.size, colour_first=True).order:
+        # A convolution would mix every sample of a cell, and change the layout twice.
+        mixed = graph.op("MatMul", graph.constant(matrix), graph.reshape(tensor, 3, -1))
+        return graph.op("Reshape", mixed, graph.op("Shape", tensor))
     return graph.op("Conv", tensor, graph.constant(weights[:, :, None, None]), kernel_shape=[1, 1])
