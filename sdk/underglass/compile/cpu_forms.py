@@ -93,10 +93,41 @@ def _slice(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list
 
 
 def _convolution(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
+    if attributes(node).get("group", 1) != 1 or not graph.is_constant(node.input[1]):
+        return []
+    return _by_colour(form, node, graph) or _fit_for_blocks(form, node, graph)
+
+
+def _fit_for_blocks(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
+    """Only channels in fours and a constant bias get the blocked form, which is twice as fast."""
+    (source, _, *bias), weights = node.input, graph.value(node.input[1])
+    (count, inputs, *size), dtype = graph.shape(source), weights.dtype
+    missing = -inputs % 4 if inputs > _BLOCK else 0
+    varies = not all(map(graph.is_constant, bias))
+    if not (_fills_blocks(len(weights)) and (missing or varies) and count == 1):
+        return []
+    if missing:
+        joined = graph.writer(source)
+        is_joined = joined and joined.op_type == "Concat" and attributes(joined)["axis"] == 1
+        parts = joined.input if joined and is_joined else [source]
+        zeros = form.op("Expand", form.constant(0, dtype), form.integers([1, missing, *size]))
+        source = form.concat([*parts, zeros], axis=1)
+        weights = np.pad(weights, [(0, 0), (0, missing), (0, 0), (0, 0)])
+    operands = form.constant(weights, dtype), *([] if varies else bias)
+    result = form.op("Conv", source, *operands, **attributes(node))
+    if not varies:
+        return [result]
+    # As whole planes, the bias becomes the sum that the convolution starts from.
+    pixel = _in_blocks(form, form.reshape(bias[0], 1, -1, 1, 1), len(weights), dtype)
+    nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    planes = form.op("Resize", pixel, "", "", form.op("Shape", result), mode="nearest", **nearest)
+    return [form.op("Add", result, planes)]
+
+
+def _by_colour(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
     """A filter of few channels that keeps the colours apart, as three groups."""
     settings, (outputs, inputs, *size) = attributes(node), graph.shape(node.input[1])
-    is_narrow = 3 < inputs < _BLOCK and settings.get("group", 1) == 1 and min(size) > 1
-    if not is_narrow or outputs % 3 or inputs % 3 or not graph.is_constant(node.input[1]):
+    if not (3 < inputs < _BLOCK and min(size) > 1) or outputs % 3 or inputs % 3:
         return []
     weights = graph.value(node.input[1])
     blocks = weights.reshape(3, outputs // 3, 3, inputs // 3, *size)
@@ -122,9 +153,9 @@ def _clip(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[
 def _transposed_convolution(
     form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph
 ) -> list[str]:
-    """One that gives each pixel a square of its own, as a 1x1 convolution for each row of it.
+    """One that gives each pixel a square of its own, as a matrix product for each row of it.
 
-    With the channels last, those rows only need joining. The operator itself has no blocked form.
+    With the channels last, those rows fall into place. The operator itself has no blocked form.
     """
     count, _, height, width = graph.shape(node.input[0])
     inputs, outputs, *size = graph.shape(node.input[1])
@@ -134,28 +165,23 @@ def _transposed_convolution(
     tiles &= not any([*settings.get("pads", ()), *settings.get("output_padding", ())])
     if not (tiles and _fills_blocks(outputs) and all(map(graph.is_constant, node.input[1:]))):
         return []
-    weights, *bias = map(graph.value, node.input[1:])
-    rows = []
-    for row in weights.transpose(2, 3, 1, 0):
-        operands = row.reshape(-1, inputs, 1, 1), *(np.tile(values, side) for values in bias)
-        pixels = form.op("Conv", node.input[0], *(form.constant(x, x.dtype) for x in operands))
-        rows.append(
-            form.reshape(form.op("Transpose", pixels, perm=[0, 2, 3, 1]), count, height, -1)
-        )
-    larger = form.reshape(form.concat(rows, axis=2), count, side * height, side * width, outputs)
-    return [
-        _in_blocks(form, form.op("Transpose", larger, perm=[0, 3, 1, 2]), outputs, weights.dtype)
-    ]
+    weights = graph.value(node.input[1])
+    rows = form.constant(weights.transpose(2, 0, 3, 1).reshape(side, inputs, -1), weights.dtype)
+    pixels = form.op("Transpose", node.input[0], perm=[0, 2, 3, 1])
+    larger = form.op("MatMul", form.reshape(pixels, count, height, 1, width, inputs), rows)
+    larger = form.reshape(larger, count, side * height, side * width, outputs)
+    planes = form.op("Transpose", larger, perm=[0, 3, 1, 2])
+    return [_in_blocks(form, planes, outputs, weights.dtype, *node.input[2:])]
 
 
 def _fills_blocks(channels: int) -> bool:
     return _HAS_BLOCKS and channels % _BLOCK == 0
 
 
-def _in_blocks(form: GraphBuilder, tensor: str, channels: int, dtype: DTypeLike) -> str:
-    """Through a convolution that changes nothing, so that what follows is blocked too."""
+def _in_blocks(form: GraphBuilder, tensor: str, channels: int, dtype: DTypeLike, *bias: str) -> str:
+    """Through a convolution that only adds `bias`, so that what follows is blocked too."""
     ones = form.constant(np.ones((channels, 1, 1, 1)), dtype)
-    return form.op("Conv", tensor, ones, group=channels)
+    return form.op("Conv", tensor, ones, *bias, group=channels)
 
 
 _FORMS = {

@@ -1,9 +1,10 @@
 """A quicker FFT pair for the CPU, where spectra are only multiplied and added.
 
-Such a graph cannot tell the order of the bins, nor which of two conjugates is kept. So each side of
-length A * B takes its two matrix products, as in `fourier`, and nothing is put back in order.
+Such a graph cannot tell the order of the bins, nor which of two conjugates is kept. So each side
+takes a small matrix product for each factor of its length, and nothing is put back in order.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -15,7 +16,12 @@ from numpy.typing import NDArray
 from underglass.compile.builder import GraphBuilder
 from underglass.compile.cells import attributes
 
-Matrix = NDArray[np.float32]
+Stage = NDArray[np.float64]
+"""For each bin so far, a matrix from (part, digit of the sample) to (digit of the bin, part)."""
+
+# What a pass over the planes costs besides its arithmetic, in multiplications for each value.
+_PASS = 16
+_OTHER_PASSES = 4 * _PASS
 
 
 class _Spectrum(NamedTuple):
@@ -50,7 +56,7 @@ def unordered_transforms(model: onnx.ModelProto) -> set[str]:
             elif node.op_type == "Mul" and read and {*node.input} - same_in_each_bin <= {*spectra}:
                 spectra[node.output[0]] = _Spectrum(parities.count(True) == 1, sources)
             elif len(set(parities)) == 1 and _keeps_bins_apart(node, len(read), constants):
-                spectra[node.output[0]] = _Spectrum(parities[0], sources)
+                spectra |= dict.fromkeys(node.output, _Spectrum(parities[0], sources))
             else:
                 ordered |= sources
         if len(ordered) == known:
@@ -60,28 +66,35 @@ def unordered_transforms(model: onnx.ModelProto) -> set[str]:
 def _keeps_bins_apart(
     node: onnx.NodeProto, spectra: int, constants: dict[str, onnx.TensorProto]
 ) -> bool:
-    if node.op_type in ("Add", "Sub", "Concat"):
-        return spectra == len(node.input) and attributes(node).get("axis", 1) == 1
-    place = {"Slice": 3, "ReduceMean": 1}.get(node.op_type, len(node.input))
-    axes = [constants[name] for name in node.input[place : place + 1] if name in constants]
-    is_across_planes = [onnx.numpy_helper.to_array(each).tolist() for each in axes] == [[1]]
-    return is_across_planes and attributes(node).get("keepdims", 1) == 1
+    """Whether it only adds, picks or reorders whole planes."""
+    kind, settings = node.op_type, attributes(node)
+    if kind in ("Add", "Sub", "Concat", "Identity", "Neg"):
+        return spectra == len(node.input) and settings.get("axis", 1) == 1
+    if kind in ("Split", "Transpose"):
+        return settings.get("axis") == 1 or settings.get("perm") == [1, 0, 2, 3]
+    place = {"Slice": 3, "ReduceMean": 1, "Gather": 1, "GatherND": 1}.get(kind, len(node.input))
+    if place >= len(node.input) or node.input[place] not in constants:
+        return False
+    operand = onnx.numpy_helper.to_array(constants[node.input[place]])
+    if kind == "Gather":
+        return operand.ndim == 1 and settings.get("axis") == 1
+    if kind == "GatherND":  # Between two transpositions, as torch indexes by a list.
+        return operand.shape[1:] == (1,) and not settings.get("batch_dims")
+    return operand.tolist() == [1] and settings.get("keepdims", 1) == 1
 
 
 def forward(graph: GraphBuilder, planes: str, shape: Sequence[int]) -> tuple[str, str]:
     """The real and imaginary parts of the spectra of (N, C, H, W) planes."""
-    count, width = shape[0] * shape[1], shape[3]
-    down, across = _Side.of(shape[2], real=True), _Side.of(width, real=False)
-    values = _times(graph, down.first, planes, count, down.a, -1)
-    by_part = down.second.reshape(down.c, 2, down.b, -1).swapaxes(0, 1)
-    values = _times(graph, by_part, values, count, 1, down.c, -1, width)
-    values = graph.op("Transpose", graph.reshape(values, 2 * count, -1, width), perm=[0, 2, 1])
-    values = _times(graph, across.first, values, count, 2 * across.a, -1)
+    count, width, values = shape[0] * shape[1], shape[3], planes
+    down, (*across, last) = _stages(*shape[2:])
+    for stage in down:
+        values = _times(graph, stage, values, count)
+    values = graph.op("Transpose", graph.reshape(values, count, -1, 2 * width), perm=[0, 2, 1])
+    for stage in across:
+        values = _times(graph, stage, values, count)
     real, imaginary = (
-        graph.reshape(
-            _times(graph, half, values, count, across.a, 2 * across.b, -1), *shape[:2], width, -1
-        )
-        for half in np.split(across.second, 2, axis=1)
+        graph.reshape(_times(graph, last[:, part::2], values, count), *shape[:2], width, -1)
+        for part in (0, 1)
     )
     return real, imaginary
 
@@ -89,53 +102,62 @@ def forward(graph: GraphBuilder, planes: str, shape: Sequence[int]) -> tuple[str
 def inverse(graph: GraphBuilder, real: str, imaginary: str, shape: Sequence[int]) -> str:
     """The steps of `forward` backwards, with each matrix transposed. `shape` is the result's."""
     count, (height, width) = shape[0] * shape[1], shape[2:]
-    down, across = _Side.of(height, real=True), _Side.of(width, real=False)
-    values = graph.concat([graph.reshape(x, count, across.a, -1) for x in (real, imaginary)], 2)
-    values = _times(graph, across.second.swapaxes(1, 2), values, count, across.a, 2 * across.b, -1)
-    values = _times(graph, across.first.T, values, count, 2 * across.a, -1)
-    # One transposition brings each pair of parts together too.
+    (first, *down), (*across, last) = _stages(height, width)
+    values = graph.concat([graph.reshape(x, count, len(last), -1) for x in (real, imaginary)], 2)
+    for stage in np.hstack([last[:, 0::2], last[:, 1::2]]), *across[::-1]:
+        values = _times(graph, stage.swapaxes(1, 2), values, count)
     values = graph.op("Transpose", graph.reshape(values, count, 2 * width, -1), perm=[0, 2, 1])
-    mixing = down.second.reshape(down.c, 2, down.b, -1).transpose(0, 3, 2, 1)
-    values = _times(
-        graph, mixing.reshape(down.c, 2 * down.b, -1), values, count, down.c, 2 * down.b, width
-    )
     # A bin whose conjugate was dropped counts for both.
-    counts = np.where(2 * np.arange(down.c) % down.a, 2, 1).repeat(2)
-    values = _times(graph, down.first.T * counts / (height * width), values, count, 2 * down.c, -1)
+    counts = np.where(2 * (np.arange(first.shape[1]) // 2) % first.shape[2], 2, 1)
+    for stage in *down[::-1], first * counts[:, None] / (height * width):
+        values = _times(graph, stage.swapaxes(1, 2), values, count)
     return graph.reshape(values, *shape)
 
 
-def _times(graph: GraphBuilder, matrix: NDArray[np.floating], values: str, *shape: int) -> str:
-    return graph.op("MatMul", graph.constant(matrix), graph.reshape(values, *shape))
+def _times(graph: GraphBuilder, stage: Stage, values: str, count: int) -> str:
+    values = graph.reshape(values, count, len(stage), stage.shape[2], -1)
+    return graph.op("MatMul", graph.constant(stage), values)
 
 
-class _Side(NamedTuple):
-    """One axis of length A * B, with sample n = a * B + b and bin k = c + A * d."""
+@cache
+def _stages(height: int, width: int) -> tuple[list[Stage], list[Stage]]:
+    """Down the real planes, of whose first factor's bins about half are kept; then across."""
 
-    a: int
-    b: int
-    c: int
-    """How many values of c are kept: of real samples, about half."""
-    first: Matrix
-    """From (part, a), or real samples a, to (c, part)."""
-    second: Matrix
-    """For each c, from (part, b) to (part, d)."""
+    def cost(first: int) -> float:
+        kept = 2 * (first // 2 + 1) / first
+        later = _cost(_factors(height // first)) + _cost(_factors(width)) + _OTHER_PASSES
+        return _PASS + kept * (first + later)
 
-    @staticmethod
-    @cache
-    def of(length: int, *, real: bool) -> "_Side":
-        divisors = [each for each in range(1, length + 1) if length % each == 0]
-        a = min(divisors, key=lambda each: each * (1 if real else 2) + 2 * length // each)
-        b, kept = length // a, np.arange(a // 2 + 1 if real else a)
-        first = _waves(kept, b * np.arange(a), length).swapaxes(0, 1).reshape(-1, 2 * a)
-        second = np.stack([_waves(c + a * np.arange(b), np.arange(b), length) for c in kept])
-        return _Side(
-            a, b, len(kept), first[:, :a] if real else first, second.reshape(-1, 2 * b, 2 * b)
-        )
+    first = min(_divisors(height), key=cost)
+    down = _side([first, *_factors(height // first)], first // 2 + 1)
+    down[0] = down[0][:, :, :first]
+    across = _factors(width) or (1,)
+    return down, _side(across, across[0])
 
 
-def _waves(bins: NDArray[np.integer], samples: NDArray[np.integer], length: int) -> Matrix:
-    """exp(-2 pi i * bin * sample / length) as real numbers: (part, bin, part * sample)."""
-    wave = np.exp(-2j * np.pi * np.outer(bins, samples) / length)
-    rows = [np.hstack([wave.real, -wave.imag]), np.hstack([wave.imag, wave.real])]
-    return np.array(rows, np.float32)
+def _side(factors: Sequence[int], kept: int) -> list[Stage]:
+    """Each factor turns one digit of a sample's index into one of a bin's. The first has `kept`."""
+    length, bins, done, stages = math.prod(factors), np.zeros(1, int), 1, []
+    for factor in factors:
+        bins = bins[:, None] + done * np.arange(factor if stages else kept)
+        done *= factor
+        wave = np.exp(-2j * np.pi * bins[..., None] * np.arange(factor) * (length // done) / length)
+        rows = [np.dstack([wave.real, -wave.imag]), np.dstack([wave.imag, wave.real])]
+        stages.append(np.stack(rows, axis=2).reshape(len(bins), -1, 2 * factor))
+        bins = bins.ravel()
+    return stages
+
+
+@cache
+def _factors(length: int) -> tuple[int, ...]:
+    """The cheapest, largest first."""
+    ways = ((each, *_factors(length // each)) for each in _divisors(length)[:0:-1])
+    return min(ways, key=_cost, default=())
+
+
+def _cost(factors: Sequence[int]) -> int:
+    return sum(_PASS + 2 * factor for factor in factors)
+
+
+def _divisors(length: int) -> list[int]:
+    return [each for each in range(1, length + 1) if length % each == 0]
