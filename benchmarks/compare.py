@@ -1,6 +1,7 @@
 """Times every preset and precision beside the alternatives, for docs/results.md.
 
 python -m benchmarks.compare [--data DIR] [--plot FILE] [--size WxH ...]
+python -m benchmarks.compare --against REVISION [--rounds 40]
 """
 
 import json
@@ -23,8 +24,10 @@ from benchmarks.contenders import (
     Timing,
     export_plainly,
     export_published,
+    export_with_panel,
     measure,
 )
+from benchmarks.revisions import CASES, check_out, race
 from underglass import presets
 from underglass.camera.frames import Camera
 from underglass.images import list_pairs, read_image
@@ -51,7 +54,14 @@ def main(
     ] = None,
     size: Annotated[list[str], typer.Option(help="RGB sizes.")] = RGB_SIZES,
     tof_size: Annotated[list[str], typer.Option(help="ToF sizes.")] = TOF_SIZES,
+    against: Annotated[
+        str | None, typer.Option(help="Only take turns with this git revision of the project.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Frames for each, with --against.")] = 40,
 ) -> None:
+    if against:
+        _compare_with(against, rounds)
+        return
     rate = _matrix_rate()
     print(f"{hardware_name()}, {default_threads()} threads, {rate / 1e9:.0f} GMAC/s in FP32")
     print(f"`import underglass`: {_import_seconds():.2f} s\n")
@@ -69,6 +79,18 @@ def main(
         quality = _print_quality(data)
         if plot is not None:
             _plot(points, quality, plot)
+
+
+def _compare_with(revision: str, rounds: int) -> None:
+    print(f"{hardware_name()}, {default_threads()} threads\n")
+    _print_header("Model", "Size", "p50 ms", f"At {revision}", "Speed-up", "In CPU time")
+    with tempfile.TemporaryDirectory() as folder:
+        other = check_out(revision, Path(folder))
+        for name, (contender, width, height) in CASES.items():
+            now, then = race(name, other, rounds)
+            times = (f"{1000 * np.median(seconds[:, 0]):.1f}" for seconds in (now, then))
+            ratios = (f"{ratio:.2f}" for ratio in np.median(then / now, axis=0))
+            _print_row(contender.label, f"{width}x{height}", *times, *ratios)
 
 
 def _presets(kind: Kind) -> Iterator[Contender]:
@@ -89,7 +111,12 @@ def _contenders(kind: Kind, width: int, height: int, folder: Path) -> Iterator[C
         _alone(export_plainly, "toled", width, height, folder / "plain.onnx")
         yield Contender("toled, plain export", kind, "plain", str(folder / "plain.onnx"), frames=20)
     frames = min(50, 5 + 8_000_000 // (width * height))
-    yield from (replace(contender, frames=frames) for contender in _presets(kind))
+    for contender in _presets(kind):
+        model = contender.model
+        if model == "universal":
+            model = str(folder / f"universal.{contender.precision}.onnx")
+            _alone(export_with_panel, contender.precision, Path(model))
+        yield replace(contender, model=model, frames=frames)
     yield Contender("OpenCV filters", kind, "opencv", frames=frames)
 
 
@@ -106,7 +133,8 @@ def _time_all(kind: Kind, width: int, height: int, folder: Path, rate: float) ->
         share = ""
         if contender.route != "opencv":
             name = contender.label.replace(",", "").split()[0]
-            model = str(folder / f"{kind}.onnx") if name == "published" else name
+            files = {"published": folder / f"{kind}.onnx", "universal": contender.model}
+            model = str(files.get(name, name))
             share = f"{_multiply_adds(model, width, height) / (p50 / 1000) / rate:.0%}"
         _print_row(
             f"{width}x{height}",

@@ -2,8 +2,9 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle, repeat
 from pathlib import Path
 from typing import Any, Literal
 from unittest import mock
@@ -15,6 +16,7 @@ from underglass.timing import noisy_wall, peak_memory_mb
 from underglass.vocabulary import Kind, Precision
 
 PUBLISHED = {"rgb": "ucmnet", "tof": "lfrd2"}
+_LAMPS = ((0.3, 0.2, 6), (0.7, 0.45, 12), (0.35, 0.75, 18))
 Route = Literal["sdk", "eager", "plain", "opencv"]
 
 
@@ -29,10 +31,12 @@ class Contender:
     """How many are timed in each round."""
 
     def open(self) -> Callable[[Any], Any]:
-        """A function from a frame to its restored form."""
+        """A function from a video's next frame to its restored form."""
         if self.route == "sdk":
             restorer = underglass.RgbRestorer if self.kind == "rgb" else underglass.DepthRestorer
-            return restorer(self.model, precision=self.precision).restore
+            camera = restorer(self.model, precision=self.precision)
+            # The first release has no sequences, and its models remember nothing.
+            return (camera.sequence() if hasattr(camera, "sequence") else camera).restore
         if self.route == "eager":
             return _eager(PUBLISHED[self.kind])
         if self.route == "plain":
@@ -56,17 +60,37 @@ class Timing:
         )
 
 
+def video(kind: Kind, width: int, height: int) -> Iterator[Any]:
+    """An endless one: a wall, or a dim, noisy picture with three lamps that clip."""
+    if kind == "tof":
+        return repeat(noisy_wall(width, height))
+    frames = np.random.default_rng(0).integers(60, 68, (2, height, width, 3), np.uint8)
+    for down, across, side in _LAMPS:
+        top, left = int(down * height), int(across * width)
+        frames[:, top : top + side, left : left + side] = 255
+    return cycle(frames)
+
+
 def measure(contender: Contender, width: int, height: int) -> Timing:
-    frame: Any = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
-    if contender.kind == "tof":
-        frame = noisy_wall(width, height)
+    frames = video(contender.kind, width, height)
     moments = [time.perf_counter()]
     restore = contender.open()
     for _ in range(1 + contender.frames):
-        restore(frame)
+        restore(next(frames))
         moments.append(time.perf_counter())
     start, *steady = (1000 * np.diff(moments)).tolist()
     return Timing(steady, start, peak_memory_mb())
+
+
+def export_with_panel(precision: Precision, path: Path) -> None:
+    """`universal` as a product runs it. Without a panel, it would have less to do."""
+    from underglass import presets
+    from underglass.model_file import Model
+    from underglass_calibration.panel import PanelProfile
+    from underglass_export import with_panel
+
+    profile = PanelProfile.load(presets.profile_path("lattice"))
+    with_panel(Model.load("universal", precision), profile).save(path)
 
 
 def export_published(kind: Kind, path: Path) -> None:
