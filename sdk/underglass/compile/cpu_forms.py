@@ -7,7 +7,7 @@ import onnx
 from numpy.typing import DTypeLike
 
 from underglass.compile import spectra
-from underglass.compile.builder import FLOAT, GraphBuilder
+from underglass.compile.builder import FLOAT, HALF, GraphBuilder
 from underglass.compile.cells import attributes
 from underglass.compile.int8 import is_integer
 from underglass.compile.static import StaticGraph
@@ -107,10 +107,9 @@ def _fit_for_blocks(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph
     if not (_fills_blocks(len(weights)) and (missing or varies) and count == 1):
         return []
     if missing:
-        joined = graph.writer(source)
-        is_joined = joined and joined.op_type == "Concat" and attributes(joined)["axis"] == 1
-        parts = joined.input if joined and is_joined else [source]
         zeros = form.op("Expand", form.constant(0, dtype), form.integers([1, missing, *size]))
+        element = graph.element_type(source)
+        parts = (form.op("Cast", part, to=element) for part in _joined_parts(source, graph))
         source = form.concat([*parts, zeros], axis=1)
         weights = np.pad(weights, [(0, 0), (0, missing), (0, 0), (0, 0)])
     operands = form.constant(weights, dtype), *([] if varies else bias)
@@ -122,6 +121,15 @@ def _fit_for_blocks(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph
     nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     planes = form.op("Resize", pixel, "", "", form.op("Shape", result), mode="nearest", **nearest)
     return [form.op("Add", result, planes)]
+
+
+def _joined_parts(tensor: str, graph: StaticGraph) -> list[str]:
+    """The channels that were joined to make it, so that more can join them in the same pass."""
+    writer = graph.writer(tensor)
+    if writer and writer.op_type == "Cast" and graph.element_type(tensor) == HALF:
+        writer = graph.writer(writer.input[0])
+    is_joined = writer and writer.op_type == "Concat" and attributes(writer)["axis"] == 1
+    return list(writer.input) if writer and is_joined else [tensor]
 
 
 def _by_colour(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
