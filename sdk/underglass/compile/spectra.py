@@ -137,7 +137,8 @@ def _stages(height: int, width: int) -> tuple[list[Stage], list[Stage]]:
 
 def _side(factors: Sequence[int], kept: int) -> list[Stage]:
     """Each factor turns one digit of a sample's index into one of a bin's. The first has `kept`."""
-    length, bins, done, stages = math.prod(factors), np.zeros(1, int), 1, []
+    length, bins, done = math.prod(factors), np.zeros(1, int), 1
+    stages: list[Stage] = []
     for factor in factors:
         bins = bins[:, None] + done * np.arange(factor if stages else kept)
         done *= factor
