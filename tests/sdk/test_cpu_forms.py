@@ -80,3 +80,18 @@ def test_a_transposed_convolution(bias):
     body = f"z = ConvTranspose<strides = [2, 2], dilations = [1, 1]>(x, weights{bias})"
     _, found, expected = rewritten(body, {"x": noise(1, 6, 3, 5)}, constants.items())
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("side", "width"), [(2, 64), (2, 10), (4, 24)])
+def test_the_means_of_squares(side, width):
+    body = f"z = AveragePool<kernel_shape = [{side}, {side}], strides = [{side}, {side}]>(x)"
+    kinds, found, expected = rewritten(body, {"x": noise(2, 3, 8, width)})
+    assert "AveragePool" not in kinds
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_sampling_within_and_beyond_the_border():
+    body = 'z = GridSample<mode = "bilinear", padding_mode = "border", align_corners = 0>(x, grid)'
+    kinds, found, expected = rewritten(body, {"x": noise(2, 3, 7, 9), "grid": noise(2, 5, 11, 2)})
+    assert "GridSample" not in kinds
+    np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -1,5 +1,6 @@
 """Nodes that ONNX Runtime runs slowly, as others that compute the same."""
 
+import math
 import platform
 
 import numpy as np
@@ -76,6 +77,51 @@ def _resize(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> lis
     form.nodes[-1].attribute.extend(node.attribute)
     larger = form.concat([form.integers([count, channels]), form.op("Shape", planes, start=2)], 0)
     return [form.op("Reshape", planes, larger)]
+
+
+def _average_pool(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
+    """Whole squares of a few planes, as products that add neighbouring rows and then columns."""
+    (count, channels, height, width), settings = graph.shape(node.input[0]), attributes(node)
+    side = settings["kernel_shape"][0]
+    tiles = [side, side] == settings["kernel_shape"] == settings.get("strides")
+    if not tiles or any(settings.get("pads", ())) or height % side or width % side:
+        return []
+    if channels >= _BLOCK // 2:
+        return []
+    dtype, rows = graph.dtype(node.input[0]), form.reshape(node.input[0], -1, side, width)
+    rows = form.op("MatMul", form.constant(np.ones((1, side)), dtype), rows)
+    run = math.gcd(width // side, _BLOCK)
+    shares = form.constant(np.eye(run).repeat(side, axis=0) / side**2, dtype)
+    means = form.op("MatMul", form.reshape(rows, -1, run * side), shares)
+    return [form.reshape(means, count, channels, height // side, width // side)]
+
+
+def _grid_sample(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
+    """Bilinear, as four gathers by one index, from planes that are shifted to each corner."""
+    (count, channels, height, width), settings = graph.shape(node.input[0]), attributes(node)
+    wanted = {"mode": b"bilinear", "padding_mode": b"border", "align_corners": 0}
+    is_exact = graph.element_type(node.input[0]) == FLOAT and height * width < 1 << 24
+    if settings != wanted or not is_exact:
+        return []
+    op, size = form.op, graph.shape(node.input[1])[1:3]
+    grid = op("Transpose", form.reshape(node.input[1], count, -1, 2), perm=[0, 2, 1])
+    wholes, shares = [], []
+    for place, side in zip(form.split(grid, 2, axis=1), (width, height), strict=True):
+        pixels = op("Add", op("Mul", place, form.constant(side / 2)), form.constant((side - 1) / 2))
+        pixels = form.clip(pixels, side - 1)
+        wholes.append(op("Floor", pixels))
+        shares.append(op("Sub", pixels, wholes[-1]))
+    index = op("Add", op("Mul", wholes[1], form.constant(width)), wholes[0])
+    index = op("Cast", index, to=onnx.TensorProto.INT32)
+    index = op("Expand", index, form.integers([count, channels, 1]))
+    flat = form.reshape(node.input[0], count, channels, -1)
+    flat = op("Pad", flat, form.integers([0, 0, 0, 0, 0, width + 1]))
+    shifted = (form.span(flat, n, n + height * width, axis=2) for n in (0, 1, width, width + 1))
+    corners = [op("GatherElements", planes, index, axis=2) for planes in shifted]
+    for share in shares:
+        pairs = zip(corners[::2], corners[1::2], strict=True)
+        corners = [op("Add", a, op("Mul", op("Sub", b, a), share)) for a, b in pairs]
+    return [form.reshape(corners[0], count, channels, *size)]
 
 
 def _slice(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
@@ -193,9 +239,11 @@ def _in_blocks(form: GraphBuilder, tensor: str, channels: int, dtype: DTypeLike,
 
 
 _FORMS = {
+    "AveragePool": _average_pool,
     "Clip": _clip,
     "ConvTranspose": _transposed_convolution,
     "Conv": _convolution,
+    "GridSample": _grid_sample,
     "ReduceMean": _mean_of_channels,
     "Resize": _resize,
     "Slice": _slice,

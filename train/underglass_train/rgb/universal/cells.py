@@ -74,7 +74,7 @@ class Resampling(nn.Module):
 def to_coarse(cells: Tensor) -> Tensor:
     """The mean of each colour's samples."""
     samples = cells.shape[1] // 3
-    return mixed(torch.eye(3, device=cells.device).repeat_interleave(samples, 1) / samples, cells)
+    return mixed(cells.new_full((1, samples), 1 / samples), cells, groups=3)
 
 
 def mixed(matrix: Tensor, cells: Tensor, groups: int = 1) -> Tensor:

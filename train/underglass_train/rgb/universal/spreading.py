@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from underglass_train.fourier import irfft2, rfft2
 
-# Sides that are multiples of this have two factors of a like size, which the FFT needs.
-_SIDE_MULTIPLE = 16
+# An FFT is quick where a side has only small factors.
+_SIDE_MULTIPLES = (48, 64, 80)
 
 Spectrum = tuple[Tensor, Tensor]
 
@@ -25,13 +25,7 @@ class Spreader:
         side = kernels.shape[2]
         self._reach, self._size = side // 2, (height, width)
         self._canvas = [
-            (
-                torch.sym_max(length + torch.sym_max(self._reach - margin, 0), side)
-                + _SIDE_MULTIPLE
-                - 1
-            )
-            // _SIDE_MULTIPLE
-            * _SIDE_MULTIPLE
+            _quick_side(torch.sym_max(length + torch.sym_max(self._reach - margin, 0), side))
             for length in self._size
         ]
         taps = functional.pad(kernels, (0, self._canvas[1] - side, 0, self._canvas[0] - side))
@@ -112,6 +106,10 @@ class Spreader:
 
     def _cropped(self, canvas: Tensor) -> Tensor:
         return canvas.narrow(2, 0, self._size[0]).narrow(3, 0, self._size[1])
+
+
+def _quick_side(least: int) -> int:
+    return reduce(torch.sym_min, ((least + step - 1) // step * step for step in _SIDE_MULTIPLES))
 
 
 def _spectrum(canvas: Tensor) -> Spectrum:

@@ -14,7 +14,7 @@ from underglass.vocabulary import Precision
 from underglass_calibration.panel.inverting.operands import PanelOperands
 from underglass_train.rgb.layers import conv, resize
 from underglass_train.rgb.unet import Projection, UNet
-from underglass_train.rgb.universal.cells import TOE, View, enlarged, local_mean, shade
+from underglass_train.rgb.universal.cells import TOE, View, enlarged, local_mean, mixed, shade
 from underglass_train.rgb.universal.spreading import Spreader
 from underglass_train.rgb.video.evidence import (
     MARGIN,
@@ -208,7 +208,8 @@ class FlareRound(nn.Module):
 
 def _clues_of(view: View, seen: Tensor, going_on: Continuity) -> Tensor:
     """Sixteen planes of the frame itself."""
-    shown, clipped = (x.unflatten(1, (3, 4)).mean(1) for x in (view.half, view.half_clipped))
+    greys = torch.eye(4, device=seen.device).repeat(1, 3) / 3
+    shown, clipped = mixed(greys, view.half), mixed(greys, view.half_clipped)
     coarse = view.coarse.relu()
     changed = _grey(shade(coarse) - shade(seen))
     return torch.cat(
