@@ -95,3 +95,10 @@ def test_sampling_within_and_beyond_the_border():
     kinds, found, expected = rewritten(body, {"x": noise(2, 3, 7, 9), "grid": noise(2, 5, 11, 2)})
     assert "GridSample" not in kinds
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_most_of_the_channels():
+    inputs, axes = {"x": noise(2, 3, 4, 5)}, [("axes", np.array([1]))]
+    kinds, found, expected = rewritten("z = ReduceMax(x, axes)", inputs, axes)
+    assert "ReduceMax" not in kinds
+    np.testing.assert_array_equal(found, expected)

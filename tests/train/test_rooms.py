@@ -59,7 +59,7 @@ def test_a_lamp_keeps_its_light_and_its_lobes_follow_the_drift():
 
 def test_a_lamp_outside_the_frame_casts_flare_into_it():
     light, flare = arrived((80, -10))
-    assert flare.sum().item() == pytest.approx(0.99 * light.sum().item(), rel=0.01)
+    assert flare.sum().item() == pytest.approx(light.sum().item(), rel=0.01)
     assert flare.sum() > 10
 
 
@@ -134,11 +134,13 @@ def test_spreading_is_convolution_and_nothing_wraps_around():
     torch.testing.assert_close(found, torch.conv2d(light, weights, padding=7, groups=3))
 
 
-def test_gathering_is_the_reverse_of_spreading():
+def test_tracing_gives_the_slopes_of_spreading():
     kernels, (light, planes) = torch.rand(1, 9, 15, 15), torch.rand(2, 1, 3, 20, 26)
-    spreader = Spreader(kernels, 20, 26)
-    met = (spreader.flare(light, torch.zeros(1, 2, 20, 26)) * planes).sum()
-    torch.testing.assert_close(met, (light * spreader.gather(planes, [0, 1, 2])).sum())
+    spreader, drift = Spreader(kernels, 20, 26), torch.zeros(1, 2, 20, 26, requires_grad=True)
+    (spreader.flare(light.requires_grad_(), drift) * planes).sum().backward()
+    of_light, of_drift = spreader.trace(planes)
+    torch.testing.assert_close(of_light, light.grad, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(of_drift * light.sum(1), drift.grad, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(

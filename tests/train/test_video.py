@@ -15,6 +15,8 @@ from underglass_train.rgb.data import RgbData
 from underglass_train.rgb.losses import LossWeights
 from underglass_train.rgb.pairs import PairFolder
 from underglass_train.rgb.task import RgbTask
+from underglass_train.rgb.video.evidence import in_frame
+from underglass_train.rgb.video.following import flow_between, moved
 from underglass_train.rgb.video.network import STATE
 from underglass_train.rgb.video.task import ClipTask
 
@@ -45,10 +47,27 @@ def watch(scenes):
     return watched
 
 
-def test_the_evidence_alone_finds_a_lamp_whose_lobes_do_not_clip():
-    true = (through(room(8), KERNEL) - through(room(1), KERNEL)).sum()
-    first, *_, last = (4 * each.flare.light.sum().item() / true for each in watch([room(8)] * 6))
-    assert first < last == pytest.approx(1, abs=0.3)
+@pytest.mark.parametrize("level", [8, 150])
+def test_the_evidence_alone_finds_how_bright_a_lamp_is(level):
+    true = (through(room(level), KERNEL) - through(room(0), KERNEL)).sum()
+    first, *_, last = (4 * x.flare.light.sum().item() / true for x in watch([room(level)] * 12))
+    assert abs(last - 1) < min(abs(first - 1), 0.3)
+
+
+def test_the_evidence_alone_tells_a_lamp_from_its_clipped_lobes():
+    first, *_, last = (in_frame(x.flare.sources, 2)[0, 1] for x in watch([room(150)] * 12))
+    lamp = slice(32, 38), slice(72, 78)
+    assert first[lamp].sum() < 0.3 * first.sum()
+    assert last[lamp].sum() > 0.85 * last.sum()
+
+
+@pytest.mark.parametrize("step", [(0, 0), (2, 0), (-3, 7)])
+def test_the_lamps_follow_a_camera_that_turns(step):
+    scene = planes(room(2, radius=8))
+    before, now = (x[..., 16:-16, 16:-16] for x in (scene, scene.roll(step, (2, 3))))
+    flow = flow_between(*(functional.avg_pool2d(x.clamp_max(1), 4) for x in (before, now)))
+    was, true = (functional.avg_pool2d((x - 1).relu(), 2) for x in (before, now))
+    assert (moved(was, flow) - true).abs().sum() < 0.2 * true.sum()
 
 
 def test_a_lamp_that_goes_off_leaves_no_flare_in_that_frame():
@@ -81,16 +100,21 @@ def test_a_cut_leaves_nothing_of_the_last_scene():
         torch.testing.assert_close(after_lamp.state[name], after_dark.state[name])
 
 
-def test_a_step_of_training_goes_on_from_the_state_that_its_clip_left(tmp_path):
+@pytest.mark.parametrize("flare_share", [0, 1])
+def test_a_step_trains_the_flare_or_the_rest_from_the_state_that_its_clip_left(
+    tmp_path, flare_share
+):
     profile(KERNEL).save(tmp_path / "panel.npz")
-    data = RgbData(panel=tmp_path / "panel.npz", sizes=((64, 64),), pixels_per_batch=2 * 64 * 64)
+    sizes = {"sizes": ((64, 64),), "pixels_per_batch": 2 * 64 * 64}
+    data = RgbData(panel=tmp_path / "panel.npz", flare_share=flare_share, **sizes)
     network = create_network("ucmnet-video", {})
     task = ClipTask(network, data, LossWeights(), CPU)
     first = task.batch(0)
     task.loss(first)["loss"].backward()
-    assert all(x.grad.isfinite().all() for x in network.parameters() if x.grad is not None)
-    assert network.flare.change.weight.grad.any()
-    assert network.steady.gate[-1].weight.grad is not None
+    slopes = {name: x.grad for name, x in network.named_parameters() if x.grad is not None}
+    assert all(slope.isfinite().all() for slope in slopes.values())
+    assert {name.startswith("flare.") for name in slopes} == {bool(flare_share)}
+    assert slopes["flare.decide.weight" if flare_share else "head.detail.weight"].any()
     second = task.batch(0)
     assert torch.equal(first["panel.traits"], second["panel.traits"])
     assert second["before"].any()

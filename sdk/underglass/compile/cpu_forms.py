@@ -59,13 +59,24 @@ def transpose_for_shuffles(graph: GraphBuilder) -> None:
 
 def _mean_of_channels(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
     count, channels, *size = graph.shape(node.input[0])
-    axes = [graph.value(name).tolist() for name in node.input[1:] if graph.is_constant(name)]
-    is_float = graph.element_type(node.input[0]) == FLOAT
-    if axes != [[1]] or not attributes(node).get("keepdims", 1) or not is_float:
+    if not _is_over_channels(node, graph):
         return []
     shares = form.constant(np.full((1, channels), 1 / channels))
     mean = form.op("MatMul", shares, form.reshape(node.input[0], count, channels, -1))
     return [form.reshape(mean, count, 1, *size)]
+
+
+def _most_of_channels(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
+    channels = graph.shape(node.input[0])[1]
+    if not _is_over_channels(node, graph):
+        return []
+    return [form.op("Max", *form.split(node.input[0], channels, axis=1))]
+
+
+def _is_over_channels(node: onnx.NodeProto, graph: StaticGraph) -> bool:
+    axes = [graph.value(name).tolist() for name in node.input[1:] if graph.is_constant(name)]
+    is_float = graph.element_type(node.input[0]) == FLOAT
+    return axes == [[1]] and bool(attributes(node).get("keepdims", 1)) and is_float
 
 
 def _resize(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
@@ -244,6 +255,7 @@ _FORMS = {
     "ConvTranspose": _transposed_convolution,
     "Conv": _convolution,
     "GridSample": _grid_sample,
+    "ReduceMax": _most_of_channels,
     "ReduceMean": _mean_of_channels,
     "Resize": _resize,
     "Slice": _slice,
