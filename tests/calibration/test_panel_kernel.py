@@ -14,7 +14,6 @@ from underglass_calibration.panel import (
 )
 from underglass_calibration.panel.fitting.kernel import with_kernel
 from underglass_calibration.panel.planes import reframe, stretch
-from underglass_calibration.panel.seen import as_seen
 from underglass_calibration.panel.simulating.lattice import lattice_panel
 
 HEIGHT, WIDTH = 160, 440
@@ -168,5 +167,4 @@ def test_a_version_2_file_keeps_its_meaning(tmp_path):
     np.savez(tmp_path / "old.npz", **old)
     profile = PanelProfile.load(tmp_path / "old.npz")
     assert (profile.info.response, profile.info.warnings) == (None, ())
-    assert as_seen(profile) is profile
     np.testing.assert_allclose(profile.transmission, panel.TINT, rtol=1e-5)

@@ -7,19 +7,25 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 from torch.testing import assert_close
 
 from tests.lamp_room import grating, in_bytes, profile, room, through
+from tests.sdk.test_own_camera import S_CURVE
 from tests.train.toy import write_recipe
 from underglass import CameraState, RgbRestorer
+from underglass.compile.panel.stored import stored_kernel
 from underglass.images import write_image
+from underglass.metrics import psnr
 from underglass.model_file import Model
-from underglass_export import train_model
+from underglass_export import train_model, with_panel
 from underglass_train import loop
 from underglass_train.checkpoint import load_checkpoint, save_checkpoint
 from underglass_train.loop import train
 from underglass_train.recipe_file import load_recipe
+from underglass_train.rgb.data import RgbData
 from underglass_train.rgb.own_camera import own_camera_recipe
+from underglass_train.rgb.pairs import PairFolder
 from underglass_train.verdict import OVER_START, verdict_of
 
 BRIEFLY = ("--set", "training.validations=1", "--set", "data.sizes=[[96, 64]]")
@@ -134,9 +140,10 @@ def test_a_run_that_beats_its_start_says_by_how_much(cli, tune, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=pytest.mark.slow)])
-def test_a_trained_model_subtracts_the_leak_of_its_panel(cli, tmp_path, precision):
+def test_a_trained_model_holds_its_panels_leak_response_and_kernel(cli, tmp_path, precision):
     leak = np.float32(0.03 * np.eye(3)).reshape(9, 1, 1)
-    replace(profile(grating()), leak=leak).save(tmp_path / "lit.npz")
+    lit = replace(profile(grating()), leak=leak).noted(response=S_CURVE, sensor_mode="128x96")
+    lit.save(tmp_path / "lit.npz")
     options = (
         "--panel",
         tmp_path / "lit.npz",
@@ -150,9 +157,30 @@ def test_a_trained_model_subtracts_the_leak_of_its_panel(cli, tmp_path, precisio
     assert cli("train", *options, *BRIEFLY).status == 0
     captured = through(room(level=0), grating())[:96, :128]
     with RgbRestorer(tmp_path / "model.onnx", transfer="linear") as camera:
-        dark, lit = camera.restore(captured), camera.restore(captured + 0.03)
+        dark, bright = camera.restore(captured), camera.restore(captured + 0.03)
         told = camera.restore(captured + 0.03, state=CameraState(display=(1, 1, 1)))
-    assert np.abs(told - dark).mean() < 0.003 < 0.02 < np.abs(lit - dark).mean()
+    assert np.abs(told - dark).mean() < 0.003 < 0.02 < np.abs(bright - dark).mean()
+
+    # After one step, it is still much like `universal` with that panel put in.
+    half = cv2.resize(captured, (64, 48), interpolation=cv2.INTER_AREA)
+    frame = S_CURVE.from_light(half.transpose(2, 0, 1)).transpose(1, 2, 0)
+    trained, exported = (
+        Model.load(tmp_path / "model.onnx"),
+        with_panel(Model.load("universal"), lit),
+    )
+    np.testing.assert_array_equal(stored_kernel(trained), stored_kernel(exported))
+    assert psnr(*(RgbRestorer(model).restore(frame) for model in (trained, exported))) > 45
+
+
+def test_pairs_and_typical_frames_pass_through_the_cameras_response(tmp_path):
+    profile(grating()).noted(response=S_CURVE).save(tmp_path / "panel.npz")
+    data, light = RgbData(panel=tmp_path / "panel.npz"), torch.tensor([0.3, 0.2, 0.15])
+    frame = data.stored(light[:, None, None].expand(3, 8, 8)).permute(1, 2, 0).numpy()
+    np.testing.assert_allclose(frame[0, 0], S_CURVE.from_light(light.numpy()), rtol=1e-5)
+    for side in ("LQ", "HQ"):
+        write_image(tmp_path / side / "0.png", frame)
+    pairs = PairFolder(tmp_path, data.encoding(), response=data.response())
+    assert_close(pairs.read(0, torch.device("cpu"))[0][0, :, 0, 0], light, rtol=0.01, atol=0)
 
 
 def test_python_gets_an_unusable_verdict_without_an_error(tmp_path):

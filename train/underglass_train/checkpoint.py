@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -21,7 +22,7 @@ from underglass_train.network import Network
 
 __all__ = ["Checkpoint", "load_checkpoint", "save_checkpoint"]
 
-CONFIG_KEY, LEAK_KEY = "config", "leak"
+CONFIG_KEY, LEAK_KEY, KERNEL_KEY = "config", "leak", "panel_kernel"
 _LEAK_ARRAYS = "leak", "shot_noise", "read_noise"
 
 
@@ -34,15 +35,18 @@ def save_checkpoint(
     path: str | os.PathLike[str], network: Network, info: ModelInfo | None = None
 ) -> None:
     """Writes the network with its description, which defaults to `network.describe()`."""
+    tensors = network.state_dict()
+    if network.panel_kernel is not None:
+        tensors[KERNEL_KEY] = torch.from_numpy(network.panel_kernel)
     header = {
         METADATA_KEY: (info or network.describe()).model_dump_json(),
         CONFIG_KEY: network.config.model_dump_json(),
-        CHECKSUM_KEY: _checksum(network.state_dict()),
+        CHECKSUM_KEY: _checksum(tensors),
     }
     if network.lit_panel is not None:
         arrays = {name: getattr(network.lit_panel, name).tolist() for name in _LEAK_ARRAYS}
         header[LEAK_KEY] = json.dumps(arrays)
-    write_tensors(path, network.state_dict(), header)
+    write_tensors(path, tensors, header)
 
 
 def load_checkpoint(checkpoint: str | os.PathLike[str]) -> Checkpoint:
@@ -62,11 +66,13 @@ def load_checkpoint(checkpoint: str | os.PathLike[str]) -> Checkpoint:
             network.lit_panel = PanelProfile(**json.loads(header[LEAK_KEY]))
     except (CalibrationError, SettingError, TypeError, ValueError) as error:
         raise ModelError(f"{path} describes no usable network: {error}") from error
-    load_weights(network, weights, path)
+    load_weights(network, {name: x for name, x in weights.items() if name != KERNEL_KEY}, path)
     if header.get(CHECKSUM_KEY) not in (None, _checksum(weights)):  # Version 1 had none.
         raise ModelError(
             f"{path} is damaged: its weights do not match their checksum; copy it again"
         )
+    if KERNEL_KEY in weights:
+        network.panel_kernel = weights[KERNEL_KEY].numpy()
     return Checkpoint(network.eval(), info)
 
 

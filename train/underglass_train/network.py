@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from underglass.model_file import ModelInfo
+from underglass.transfer import Floats
 from underglass.vocabulary import Precision
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Network(nn.Module, ABC):
     config: BaseModel
     lit_panel: "PanelProfile | None" = None
     """The panel that it was trained for, if its leak was measured. An export subtracts that."""
+    panel_kernel: Floats | None = None
+    """The kernel behind its replaceable arrays. An export keeps it, for frames of other sizes."""
 
     @abstractmethod
     def describe(self) -> ModelInfo:

@@ -2,12 +2,15 @@
 
 from typing import Annotated, Literal
 
+import torch
 from pydantic import Field, model_validator
+from torch import Tensor
 
+from underglass.camera.response import Response
 from underglass_calibration.panel.profile import PanelProfile
-from underglass_calibration.panel.seen import as_seen
 from underglass_train.recipe import DataPath, PresetOrPath, Section, Share
 from underglass_train.rgb.pairs import Encoding
+from underglass_train.rgb.srgb import encode_srgb
 
 Side = Annotated[int, Field(ge=32, le=8192)]
 
@@ -63,8 +66,21 @@ class RgbData(Section, frozen=True):
         return bool(self.panel or self.panels)
 
     def profile(self) -> PanelProfile | None:
-        return None if self.panel is None else as_seen(PanelProfile.load(self.panel))
+        return None if self.panel is None else PanelProfile.load(self.panel)
 
     def encoding(self) -> Encoding:
         profile = self.profile()
         return self.transfer or ("srgb" if profile is None else profile.info.transfer)
+
+    def response(self) -> Response | None:
+        """The profile's, unless `transfer` contradicts it. Training is in the sensor's light."""
+        profile = self.profile()
+        if profile is None or self.transfer not in (None, profile.info.transfer):
+            return None
+        return profile.info.response
+
+    def stored(self, light: Tensor) -> Tensor:
+        """A (3, H, W) capture, from 0 to 1, as the camera would store it."""
+        if (response := self.response()) is not None:
+            return torch.from_numpy(response.from_light(light.float().cpu().numpy()))
+        return encode_srgb(light) if self.encoding() == "srgb" else light

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from underglass.camera.response import Response
 from underglass.errors import FileError, FrameError
 from underglass.images import IMAGE_SUFFIXES, list_images, list_pairs, read_image
 from underglass.limits import check_frame_size
@@ -40,7 +41,8 @@ class PairFolder:
     """Reads each pair when asked, so that a set may be larger than memory.
 
     With `align_to`, clean pictures are moved and exposed as that profile expects. Without it
-    they are only moved, where that clearly helps, if `align` is set.
+    they are only moved, where that clearly helps, if `align` is set. A camera's `response` is
+    undone in place of `encoding`.
     """
 
     def __init__(
@@ -50,13 +52,14 @@ class PairFolder:
         align_to: PanelProfile | None = None,
         *,
         align: bool = False,
+        response: Response | None = None,
     ) -> None:
         self._align: Callable[[str, Pair], Pair] | None = None
         if align_to is not None:
             self._align = PairAligner(align_to)
         elif align:
             self._align = lambda _, pair: align_processed(pair)
-        self._encoding = encoding
+        self._encoding, self._response = encoding, response
         # A phone saves a short clip beside each photo, so clips count only where there is no other.
         are_clips = list_images(folder, VIDEO_SUFFIXES) and not list_images(folder)
         suffixes = VIDEO_SUFFIXES if are_clips else IMAGE_SUFFIXES
@@ -108,6 +111,8 @@ class PairFolder:
         if self._encoding == "hdr":
             return tone_map(_read_radiance(path))
         picture = read_image(path) if frame is None else self._clip_frames(path)[frame]
+        if self._response is not None:
+            return self._response.to_light(to_unit(picture).transpose(2, 0, 1)).transpose(1, 2, 0)
         return to_linear(to_unit(picture), self._encoding)
 
 

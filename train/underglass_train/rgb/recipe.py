@@ -7,6 +7,7 @@ import torch
 
 from underglass.errors import SettingError
 from underglass.model_file import ModelInfo
+from underglass_calibration.panel.inverting.operands import scalable_kernel
 from underglass_train.network import Network
 from underglass_train.recipe import ModelNotes, Recipe
 from underglass_train.rgb.data import RgbData
@@ -29,6 +30,8 @@ class RgbRecipe(Recipe, frozen=True):
         data = self.data
         if (profile := data.profile()) is not None or data.panels:
             network.lit_panel = None if profile is None or profile.leak is None else profile
+            scales = isinstance(network, PanelNetwork)
+            network.panel_kernel = scalable_kernel(profile) if profile and scales else None
         if isinstance(network, VideoUcmNet) and data.is_simulated:
             return ClipTask(network, data, self.loss, device)
         if isinstance(network, PanelNetwork) and data.is_simulated:
@@ -41,9 +44,9 @@ class RgbRecipe(Recipe, frozen=True):
         return RgbTask(as_rgb(network), data, self.loss, device)
 
     def describe(self, start: ModelInfo) -> ModelInfo:
-        """The panel, its sensor mode, its tint and its camera's curve come from the profile."""
+        """The panel, its sensor mode, its tint and its camera's response come from the profile."""
         profile = self.data.profile()
-        camera: dict[str, object] = {}
+        camera: dict[str, object] = {"response": self.data.response()}
         if profile is not None:
             camera["panel"] = profile.info.name or Path(str(self.data.panel)).stem
             camera["panel_colours"] = profile.colours

@@ -55,7 +55,11 @@ class RgbTask(Task):
         # A preset's profile was fitted to its pairs as they were shot.
         align_to = data.profile() if isinstance(data.panel, Path) else None
         folder = functools.partial(
-            PairFolder, encoding=self._encoding, align_to=align_to, align=data.align
+            PairFolder,
+            encoding=self._encoding,
+            align_to=align_to,
+            align=data.align,
+            response=data.response(),
         )
         self._pairs = data.pairs and folder(data.pairs)
         self._validation = data.validation and folder(data.validation)
@@ -128,7 +132,7 @@ class RgbTask(Task):
         if self._pairs:
             count = min(len(self._pairs), 2 if pairs else SAMPLE_FRAMES)
             pairs += [self._pairs.read(index, self._device) for index in range(count)]
-        return [self._encoded(captured[0]) for captured, _ in pairs]
+        return [self._data.stored(captured[0]) for captured, _ in pairs]
 
     def _sample(self, scenes: SimulatedPairs) -> list[tuple[Tensor, Tensor]]:
         generators = map(self._generator, range(SAMPLE_FRAMES))

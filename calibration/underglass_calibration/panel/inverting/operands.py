@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from underglass import presets
 from underglass.compile.panel.kernels import CELL, on_cells, reframe
 from underglass.compile.panel.operands import DRIFT_GRID as DRIFT_GRID
 from underglass.compile.panel.operands import DRIFT_STEP as DRIFT_STEP
@@ -34,6 +35,16 @@ def operands_of(profile: PanelProfile) -> PanelOperands[Floats]:
         gain=1 / dimming[None],
         unmix=np.linalg.inv(profile.colour_matrix)[None].astype(np.float32),
     )
+
+
+def scalable_kernel(profile: PanelProfile) -> Floats | None:
+    """The kernel that a model keeps, to make its operands again for frames of another size."""
+    notes = profile.info
+    # A preset's panel is not the user's, so it keeps its scale at any size, as `simulate` does.
+    is_preset = (
+        notes.name in presets.profile_names() and notes == PanelProfile.load(notes.name).info
+    )
+    return None if is_preset or notes.sensor_mode.size is None else profile.whole_kernel()
 
 
 def blind_operands() -> PanelOperands[Floats]:
