@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import onnx
 
+from underglass.compile.panel.stored import with_stored_kernel
 from underglass.errors import CalibrationError, ModelError, SettingError
 from underglass.model_file import Model
 from underglass.tof.files import FileSettings
@@ -134,6 +135,7 @@ def _float_model(source: "Model | Checkpoint") -> tuple[Model, Run]:
     from underglass_export.tracing import eager, network_to_model
 
     model, lit = with_gain(network_to_model(*source)), source.network.lit_panel
+    model = with_stored_kernel(model, source.network.panel_kernel)
     return model if lit is None else with_leak(model, lit), eager(source.network)
 
 

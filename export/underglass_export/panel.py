@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from underglass import presets
 from underglass.compile.editing import with_arrays
 from underglass.compile.panel.stored import with_stored_kernel
 from underglass.errors import ModelError
 from underglass.model_file import Model
 from underglass_calibration.panel import PanelProfile
-from underglass_calibration.panel.inverting.operands import PREFIX, operands_of
+from underglass_calibration.panel.inverting.operands import PREFIX, operands_of, scalable_kernel
 from underglass_export.state import with_gain, with_leak
 
 
@@ -25,12 +24,7 @@ def with_panel(model: Model, profile: PanelProfile) -> Model:
         )
     model = with_arrays(model, {PREFIX + k: x for k, x in operands_of(profile).named().items()})
     notes = profile.info
-    # A preset's panel is not the user's, so it keeps its scale at any size, as `simulate` does.
-    is_preset = (
-        notes.name in presets.profile_names() and notes == PanelProfile.load(notes.name).info
-    )
-    scales = notes.sensor_mode.size is not None and not is_preset
-    model = with_stored_kernel(model, profile.whole_kernel() if scales else None)
+    model = with_stored_kernel(model, scalable_kernel(profile))
     info = model.info.model_copy(
         update={
             "panel": notes.name or "unnamed",

@@ -113,7 +113,8 @@ class RoomTask(Task):
 
     def typical_captures(self) -> list[Tensor]:
         """A camera would stop down before a frame that is mostly window, so those are left out."""
-        frames = [_shown(batch["captured"][-1, 0]) for _, batch in self._held_out[:8]]
+        lights = (batch["captured"][-1, 0].clamp(0, 1) for _, batch in self._held_out[:8])
+        frames = [self._data.stored(light) for light in lights]
         return [frame for frame in frames if frame.median() < _NEARLY_CLIPPED] or frames
 
     def _clip(self, chance: random.Random, size: list[int], motion: Motion) -> Clip:
