@@ -136,6 +136,29 @@ def test_a_pipelines_range_and_matrix_are_read_from_its_caps(layout, colorimetry
     np.testing.assert_allclose(frames, [expected] * 2, atol=2)
 
 
+@pytest.fixture(scope="module")
+def nvvidconv():
+    """It hands frames on, under the name of NVIDIA's converter."""
+    gst = gstreamer._import_gstreamer()
+
+    class StandIn(type(gst.ElementFactory.make("identity"))): ...
+
+    gst.Element.register(None, "nvvidconv", gst.Rank.NONE, StandIn)
+
+
+@pytest.mark.parametrize("pixel_format", ["rgb", "nv12"])
+@pytest.mark.parametrize("ending", ["", "! ( queue )", "! videoconvert ! video/x-raw,format=BGR"])
+def test_nvvidconv_gives_bt601_whatever_its_caps_say(nvvidconv, ending, pixel_format):
+    colour = "videotestsrc pattern=solid-color foreground-color=0xffe6500f num-buffers=2"
+    true = "video/x-raw,format=NV12,width=16,height=8,colorimetry=bt601"
+    said = "video/x-raw,colorimetry=1:3:7:1"
+    text = f"{colour} ! {true} ! capssetter caps={said} ! nvvidconv ! {said} {ending}"
+    expected = pack(np.full((8, 16, 3), (0xE6, 0x50, 0x0F), np.uint8), Camera(0, 0, pixel_format))
+    with RgbRestorer(gain_model((1, 1, 1)), pixel_format) as camera:
+        frames = [result.frame for result in camera.stream(open_source(text, timeout=PATIENCE))]
+    np.testing.assert_allclose(frames, [expected] * 2, atol=4)
+
+
 @pytest.mark.parametrize(
     ("field", "words"),
     [

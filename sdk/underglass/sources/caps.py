@@ -1,5 +1,6 @@
 """What GStreamer's caps say of a frame's colours. GstVideo's bindings would be another package."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,16 @@ _MATRICES: dict[str, ColourMatrix] = {
 _HDR = {"14": HDR_REFUSALS[16], "15": HDR_REFUSALS[18]}
 _INTERLACED = 1 << 20
 """GST_VIDEO_BUFFER_FLAG_INTERLACED."""
+_HANDING_ON = {
+    "capsfilter",
+    "identity",
+    "queue",
+    "queue2",
+    "tee",
+    "underglass",
+    "valve",
+    "videorate",
+}
 
 
 def colours_in(caps: Any, usual: Camera) -> Camera:
@@ -37,6 +48,47 @@ def colours_in(caps: Any, usual: Camera) -> Camera:
     levels, matrix, _ = _colorimetry(caps)
     is_full = _IS_FULL.get(levels, usual.full_range)
     return replace(usual, matrix=_MATRICES.get(matrix, usual.matrix), full_range=is_full)
+
+
+def correct_nvvidconv(gst: Any, pipeline: Any) -> None:
+    """Tells each videoconvert behind nvvidconv that its YUV is BT.601 in the limited range.
+
+    That is what nvvidconv gives in system memory, whatever its caps say.
+    """
+
+    def relabel(pad: Any, probe: Any) -> Any:
+        event = probe.get_event()
+        if event.type != gst.EventType.CAPS or _maker_of(gst, pad) != "nvvidconv":
+            return gst.PadProbeReturn.OK
+        caps = event.parse_caps().copy()
+        said = caps.get_structure(0)
+        levels, matrix, curve = _colorimetry(said)
+        if (levels, matrix) == ("2", "4") or re.search("RGB|BGR|GRAY", said.get_string("format")):
+            return gst.PadProbeReturn.OK
+        caps.set_value("colorimetry", f"2:4:{curve or 0}:0")
+        pad.send_event(gst.Event.new_caps(caps))
+        return gst.PadProbeReturn.DROP
+
+    def watch(element: Any) -> None:
+        if _kind_of(element) == "videoconvert":
+            element.get_static_pad("sink").add_probe(gst.PadProbeType.EVENT_DOWNSTREAM, relabel)
+
+    pipeline.iterate_recurse().foreach(watch)
+
+
+def _maker_of(gst: Any, sink: Any) -> str | None:
+    """The kind of element that last wrote the pixels that a pad gets, through any bins."""
+    pad = sink.get_peer()
+    while isinstance(pad, gst.ProxyPad):
+        pad = pad.get_internal().get_peer()
+    element = pad and pad.get_parent_element()
+    kind = _kind_of(element)
+    return _maker_of(gst, element.get_static_pad("sink")) if kind in _HANDING_ON else kind
+
+
+def _kind_of(element: Any) -> str | None:
+    factory = element and element.get_factory()
+    return factory.get_name() if factory else None
 
 
 def refuse_unreadable(caps: Any, buffer_flags: int, source: str) -> None:

@@ -16,7 +16,7 @@ from underglass.camera.pixel_formats import frame_view
 from underglass.errors import MissingDependencyError, SourceError
 from underglass.rgb.packing import in_other_colours, pack
 from underglass.sources.argus import parse_argus
-from underglass.sources.caps import colours_in, refuse_unreadable
+from underglass.sources.caps import colours_in, correct_nvvidconv, refuse_unreadable
 from underglass.sources.driver import POLL_MILLISECONDS, USUAL_RATE, Driver, Mode
 from underglass.streams.source import IDLE, Capture, SourceInfo
 from underglass.vocabulary import ColourMatrix, PixelFormat
@@ -57,6 +57,7 @@ class Pipeline(Driver):
                 f"GStreamer cannot build the pipeline: {getattr(error, 'message', error)}; try it "
                 "with gst-launch-1.0, and end it in raw video in main memory"
             ) from error
+        correct_nvvidconv(gst, self._pipeline)
         self._sink = self._pipeline.get_by_name("underglass")
         self._entry = self._pipeline.get_by_name("underglass_convert").get_static_pad("sink")
         self._csi = self._pipeline.get_by_name(_CSI_FORMAT)
@@ -123,9 +124,7 @@ class Pipeline(Driver):
             refuse_unreadable(given.get_structure(0), buffer.mini_object.flags, self.info.name)
         if self._nv12 and caps.get_value("format") == "NV12":
             frame = frame_view(data, width, height, "nv12", pitch=width + -width % 4)
-            # The image processor's NV12 is BT.601 in the limited range, whatever its caps say.
-            found = Camera(0, 0, "nv12") if self._csi else colours_in(caps, self._nv12)
-            frame = in_other_colours(frame, found, self._nv12)
+            frame = in_other_colours(frame, colours_in(caps, self._nv12), self._nv12)
         else:
             frame = frame_view(data, width, height, pitch=len(data) // height)
             frame = pack(frame, self._nv12) if self._nv12 else frame
