@@ -76,7 +76,7 @@ def test_other_caps_fail_with_a_command_that_serves_them(gstreamer, cli, caps):
     graph(Model.load("my model.onnx"), 16, 8, "nv12", transfer="srgb")
     pipeline = f"videotestsrc num-buffers=1 ! video/x-{caps} ! {TO_NOWHERE}"
     _, *command = shlex.split(error_of(gstreamer.launch(pipeline)).partition("; run: ")[2])
-    assert "srgb" in command
+    assert ("srgb" in command) == caps.startswith("raw")
     working = Path("camera.onnx").read_bytes()
     assert cli(*command).status == 0
     assert Path("camera.onnx").read_bytes() == working

@@ -100,10 +100,14 @@ def test_the_curve_follows_a_change_of_type_as_with_its_model(build, cli, option
     assert_array_equal(read_image(output), read_image(f"expected-{output}"))
 
 
-def test_it_warns_of_a_source_that_has_another_curve(build, cli):
+def test_it_refuses_a_source_that_has_another_curve(build, cli):
     write_image("in.jpg", random_frame((96, 160, 3)))
     command = "restore", "in.jpg", "-o", "out.png", "-m"
-    assert "again with --transfer srgb" in cli(*command, build()).err
+    refusal = cli(*command, build())
+    assert refusal.refused("uint8 linear, not", "--transfer srgb")
+    assert not Path("out.png").exists()
+    assert cli(*shlex.split(refusal.err.partition("run: underglass")[2])).status == 0
+    assert cli(*command, "cam-160x96.onnx").status == 0
     assert cli(*command, "cam.onnx", "--transfer", "linear").err == ""
     assert cli(*command, build("--transfer", "srgb")).err == ""
 
@@ -116,6 +120,12 @@ def test_a_rebuild_for_yuv_does_not_inherit_linear_light(build, cli, pixel_forma
         RgbRestorer(file, "nv12").restore(NV12)
     assert cli(*shlex.split(str(refusal.value).partition("run: underglass")[2])).status == 0
     assert RgbRestorer("cam-160x96.onnx").transfer == "srgb"
+
+
+def test_a_rebuild_for_mosaics_does_not_inherit_a_curve(build):
+    with pytest.raises(ModelError, match=r"not 160x96 rggb uint8 linear") as refusal:
+        RgbRestorer(build("--transfer", "srgb"), "rggb").restore(random_frame((96, 160)))
+    assert "--transfer" not in str(refusal.value)
 
 
 def test_it_names_its_model_and_none_of_the_builders_folders(build, jetson, tmp_path):

@@ -158,6 +158,18 @@ def test_a_dng_is_restored_in_its_own_light_and_then_developed(restore, order):
     np.testing.assert_allclose(bare[6:-6, 6:-6], (SCENE * GAINS)[6:-6, 6:-6], atol=0.02)
 
 
+@pytest.mark.parametrize("levels", ["16", "16 --black-level 1", "12 --black-level 256"])
+def test_a_file_for_mosaics_takes_a_dng_at_its_own_levels(restore, cli, levels):
+    """The second release asked for the first of these."""
+    write_dng("in.dng", SCENE, "grbg")
+    build = "build gain.onnx --size 30x26 --backend onnxruntime --pixel-format grbg -o built.onnx"
+    assert cli(*f"{build} --bit-depth {levels}".split()).status == 0
+    for name in "gain", "built":
+        assert restore(f"in.dng -o {name}.png -m {name}.onnx").err == ""
+    found, expected = (to_unit(read_image(f"{name}.png")) for name in ("built", "gain"))
+    np.testing.assert_allclose(found, expected, atol=0.002)
+
+
 def test_a_damaged_dng_is_named(restore):
     Path("cut.dng").write_bytes(b"II*\0" + bytes(100))
     assert restore("cut.dng -o out.png").refused("cut.dng", "damaged")

@@ -221,6 +221,16 @@ static gchar* new_path(const gchar* path, Frames frames) {
   }
 }
 
+/* A curve that was told for developed frames says nothing of mosaics, nor the reverse. */
+static gchar* command_for(const ug_restorer* restorer, Frames own, Frames offered) {
+  const char* command = describe(restorer, "command");
+  if (!names_mosaic(own.pixel_format) == !names_mosaic(offered.pixel_format)) {
+    return g_strdup(command);
+  }
+  g_autoptr(GRegex) curve = g_regex_new(" --transfer \\w+", 0, 0, NULL);
+  return g_regex_replace_literal(curve, command, -1, 0, "", 0, NULL);
+}
+
 gchar* explain_mismatch(const ug_restorer* restorer, const gchar* path, const GstCaps* caps,
                         Colours colours) {
   GstVideoInfo info;
@@ -245,6 +255,7 @@ gchar* explain_mismatch(const ug_restorer* restorer, const gchar* path, const Gs
   }
   g_autofree gchar* output = new_path(path, offered);
   g_autofree gchar* quoted = g_shell_quote(output);
+  g_autofree gchar* command = command_for(restorer, own, offered);
   return g_strdup_printf("%s was built for other frames (%s); run: %s %s -o %s", path, built,
-                         describe(restorer, "command"), needed, quoted);
+                         command, needed, quoted);
 }

@@ -10,7 +10,6 @@ from underglass.images.raw import bayer_counts, opened_raw
 from underglass.rgb.restorer import RgbRestorer
 
 _SRGB = (2.4, 12.92)
-_WORD_SPAN = 2**16 - 2
 
 
 def restore_raw(restorer: RgbRestorer, path: Path, state: CameraState | None = None) -> Picture:
@@ -18,10 +17,12 @@ def restore_raw(restorer: RgbRestorer, path: Path, state: CameraState | None = N
     with opened_raw(path) as raw:
         counts, black, order = bayer_counts(raw, path)
         # Each colour has its own black, and white need not fill its bits, so all go onto one scale.
-        span = raw.white_level - black
-        words = np.rint(1 + _WORD_SPAN * ((counts - black) / span).clip(0, 1)).astype(np.uint16)
-        restorer.for_mosaics(order).restore(words, out=words, state=state)
-        counts[:] = np.rint(black + span * (words - 1.0) / _WORD_SPAN)
+        mosaics = restorer.for_mosaics(order)
+        low, high = mosaics.levels
+        scale = (high - low) / (raw.white_level - black)
+        words = np.rint(low + scale * (counts - black)).clip(low, high).astype(np.uint16)
+        mosaics.restore(words, out=words, state=state)
+        counts[:] = np.rint(black + (words - np.float32(low)) / scale)
         return Picture(
             raw.postprocess(
                 use_camera_wb=True,

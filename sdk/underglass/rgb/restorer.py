@@ -1,7 +1,6 @@
 """Restoring the frames of a camera behind a display."""
 
 import copy
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -79,7 +78,11 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
         usual = Camera(0, 0)
         if manifest:
             built = manifest.built_for()
-            usual = replace(built, transfer=built.chosen_curve(self.info))
+            # A curve that was told for developed frames says nothing of mosaics, nor the reverse.
+            is_alike = (built.pixel_format in MOSAICS) == (
+                (pixel_format or built.pixel_format) in MOSAICS
+            )
+            usual = replace(built, transfer=built.chosen_curve(self.info) if is_alike else None)
         if pixel_format not in (None, *MOSAICS):
             usual = replace(usual, bit_depth=8, black_level=0)
         told: dict[str, Any] = {
@@ -121,6 +124,11 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
         return self._camera.view
 
     @property
+    def levels(self) -> tuple[int, int]:
+        """A mosaic's counts at black and at full scale."""
+        return self._camera.black_level, 2**self._camera.bit_depth - 1
+
+    @property
     def transfer(self) -> Transfer:
         """The curve of the frames that go in and come out, or the nearest to a measured one."""
         return self._camera.standard_curve(self.info)
@@ -143,29 +151,29 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
     def for_frames_in(self, transfer: Transfer | None) -> "RgbRestorer":
         """This restorer for frames whose source shows their curve, unless a `transfer` was given.
 
-        "srgb" stands for any camera's curve, so a measured one is kept. A built file keeps its own.
+        "srgb" stands for any camera's curve, so a measured one is kept. A built file keeps a curve
+        that its build was told, and otherwise refuses frames in another.
         """
         is_fixed = self.is_curve_given or self.pixel_format in MOSAICS
         is_same = transfer == self._camera.transfer or transfer == self.transfer == "srgb"
         if transfer is None or is_fixed or is_same:
             return self
-        if self._loaded.manifest:
-            if self._camera.chosen_curve(self.info) is None:
-                warnings.warn(
-                    f"these frames seem to be {transfer}, but the file was built for "
-                    f"{self.transfer} ones; build it again with --transfer {transfer}, or if it is "
-                    f"right, give --transfer {self.transfer}",
-                    stacklevel=2,
-                )
+        if self._loaded.manifest and self._camera.chosen_curve(self.info):
             return self
         twin = copy.copy(self)
         twin._camera = replace(self._camera, transfer=transfer)
         return twin
 
     def for_mosaics(self, order: Mosaic) -> "RgbRestorer":
-        """This restorer for a raw file's mosaic, as linear 16-bit samples with black at 1."""
+        """This restorer for a raw file's mosaic, as linear 16-bit words that span its `levels`."""
+        # With black above 0, a model leaves out the black level that its profile measured.
+        depth, black = 16, 1
+        if self._loaded.manifest and (built := self._loaded.manifest.built_for()).bit_depth > 8:
+            depth, black = built.bit_depth, built.black_level
         twin = copy.copy(self)
-        camera = Camera(0, 0, order, tint=self.tint, bit_depth=16, black_level=1, view=self.view)
+        camera = Camera(
+            0, 0, order, tint=self.tint, bit_depth=depth, black_level=black, view=self.view
+        )
         twin._camera = camera.resolved(self.info)
         return twin
 
