@@ -62,6 +62,12 @@ def test_the_installed_files_need_nothing_else_of_ours(installed):
         assert "not found" not in needed
 
 
+def test_the_install_holds_the_licence_and_the_credits(installed):
+    for name in "LICENSE", "NOTICE":
+        found = installed.prefix / "share/doc/underglass" / name
+        assert found.read_bytes() == (ROOT / name).read_bytes()
+
+
 def test_a_folder_that_is_not_onnx_runtime_is_named(installed, tmp_path):
     sources = ROOT / "sdk/native"
     done = installed.run("cmake", "-S", sources, "-B", "build", f"-DONNXRUNTIME_ROOT={tmp_path}")
