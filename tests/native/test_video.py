@@ -7,26 +7,38 @@ import av
 import numpy as np
 import pytest
 
+from tests import lamp_room
 from tests.conftest import SHARED
 from tests.export.camera.sensors import SIZE, assert_same_depth, calibration_of, capture
 from tests.export.camera.test_depth import SENSORS
-from tests.lamp_room import SCENE
 from tests.native.tools import HERE, ROOT, assert_within_a_level, camera_frame, graph, manual_line
 from tests.sdk.clips import make_clip
+from tests.sdk.test_own_camera import S_CURVE
 from tests.sdk.tiny_models import gain_model, remembering_model
 from tests.sdk.tof_models import passthrough_model
 from underglass import Camera, DepthRestorer, RgbRestorer, TofFrame
 from underglass.images import read_image
+from underglass.metrics import psnr
+from underglass.model_file import Model
+from underglass.rgb.packing import pack
+from underglass_export import with_panel
 from underglass_export.camera import build_graph, with_sensor
 from underglass_export.tensorrt import build_engine
 
 WIDTH, HEIGHT = 160, 96
 SMOOTHING = 0.8
 MOST_FRAMES = 90
+YUV = {"nv12": "NV12", "yuyv": "YUY2"}
+COLOURS = [
+    ("bt601", "bt601", False),
+    ("bt709", "bt709", False),
+    ("1:4:7:1", "bt601", True),
+    ("1:3:7:1", "bt709", True),
+]
 
 
-def in_python(path, frames, smoothing=SMOOTHING):
-    with RgbRestorer(path) as camera, camera.sequence(smoothing=smoothing) as call:
+def in_python(path, frames, smoothing=SMOOTHING, **settings):
+    with RgbRestorer(path, **settings) as camera, camera.sequence(smoothing=smoothing) as call:
         return np.stack([call.restore(frame) for frame in frames])
 
 
@@ -40,7 +52,7 @@ def room():
     """The start of the shared clip, or else a picture that stands still and then pans."""
     if (clip := SHARED / "data/video/room.mp4").is_file():
         return decoded(clip, "rgb24")
-    scene = read_image(SCENE)[::3, ::3]
+    scene = read_image(lamp_room.SCENE)[::3, ::3]
     return [scene[:HEIGHT, left : left + WIDTH].copy() for left in [0] * 10 + [*range(10)]]
 
 
@@ -100,23 +112,15 @@ def test_smoothed_depth_is_pythons(sanitised):
             assert_same_depth(*planes, call.restore(TofFrame.of_sensor(raw, sensor)))
 
 
-@pytest.mark.parametrize("pixel_format", ["nv12", "yuyv"])
-@pytest.mark.parametrize(
-    ("colorimetry", "matrix", "full_range"),
-    [
-        ("bt601", "bt601", False),
-        ("bt709", "bt709", False),
-        ("1:4:7:1", "bt601", True),
-        ("1:3:7:1", "bt709", True),
-    ],
-)
+@pytest.mark.parametrize("pixel_format", YUV)
+@pytest.mark.parametrize(("colorimetry", "matrix", "full_range"), COLOURS)
 def test_one_file_serves_each_matrix_and_range(
     gstreamer, pixel_format, colorimetry, matrix, full_range
 ):
     model, frame = gain_model((0.5, 1, 0.25)), camera_frame(pixel_format, 16, 8)
     graph(model, 16, 8, pixel_format, transfer="srgb")
     frame.tofile("in.raw")
-    name = {"nv12": "NV12", "yuyv": "YUY2"}[pixel_format]
+    name = YUV[pixel_format]
     gstreamer.launch(
         f"filesrc location=in.raw ! video/x-raw,format={name},width=16,height=8,framerate=30/1,"
         f"colorimetry={colorimetry} ! underglass model=camera.onnx ! filesink location=out.raw",
@@ -124,6 +128,39 @@ def test_one_file_serves_each_matrix_and_range(
     )
     camera = RgbRestorer(model, pixel_format, "srgb", matrix=matrix, full_range=full_range)
     assert_within_a_level(np.fromfile("out.raw", np.uint8), camera.restore(frame))
+
+
+@pytest.mark.parametrize("pixel_format", YUV)
+def test_the_element_restores_a_webcam_as_well_as_python(gstreamer, pixel_format, record_property):
+    """Against the clean scene, with a measured response, and one file for all of the colours."""
+    kernel = lamp_room.grating()
+    model = with_panel(Model.load("universal"), lamp_room.profile(kernel).noted(response=S_CURVE))
+    width, height = lamp_room.WIDTH, lamp_room.HEIGHT
+    graph(model, width, height, pixel_format)
+    scenes = [lamp_room.room(place=(150 + 2 * step, 70)) for step in range(2)]
+    captures = [lamp_room.through(scene, kernel, seed) for seed, scene in enumerate(scenes)]
+
+    def filmed(lights, camera):
+        values = (S_CURVE.from_light(x.transpose(2, 0, 1)).transpose(1, 2, 0) for x in lights)
+        return np.stack([pack(np.rint(255 * x).astype(np.uint8), camera) for x in values])
+
+    for colorimetry, matrix, full_range in COLOURS:
+        camera = Camera(0, 0, pixel_format, matrix=matrix, full_range=full_range)
+        frames, truth = filmed(captures, camera), filmed(scenes, camera)
+        frames.tofile("in.raw")
+        gstreamer.launch(
+            f"filesrc location=in.raw blocksize={frames[0].nbytes} ! video/x-raw,width={width},"
+            f"height={height},format={YUV[pixel_format]},framerate=30/1,colorimetry={colorimetry} "
+            "! underglass model=camera.onnx ! filesink location=out.raw",
+            check=True,
+        )
+        element = psnr(np.fromfile("out.raw", np.uint8).reshape(truth.shape), truth)
+        python = psnr(
+            in_python("camera.onnx", frames, 0, matrix=matrix, full_range=full_range), truth
+        )
+        record_property(colorimetry, (psnr(frames, truth), python, element - python))
+        assert element == pytest.approx(python, abs=0.5)
+        assert element > psnr(frames, truth) + 3
 
 
 @pytest.mark.parametrize("strength", [0, 1])
