@@ -162,3 +162,16 @@ def words(options):
 def moved(light, across, down):
     matrix = np.float32([[1, 0, across], [0, 1, down]])
     return cv2.warpAffine(light, matrix, light.shape[1::-1], flags=cv2.INTER_CUBIC).clip(0)
+
+
+def blurred(sigma, shots):
+    return lambda light, shot: cv2.GaussianBlur(light, (0, 0), sigma) if shot in shots else light
+
+
+def bumped(shots, *by):
+    return lambda light, shot: moved(light, *by) if shot in shots else light
+
+
+RIG = Rig(kernel=grating(1, 128, 160), peak=0.12, step=5, count=6)
+
+LINEAR = {"--transfer": "linear"}

@@ -1,3 +1,4 @@
+import re
 import shutil
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from underglass_calibration.panel.fitting.kernel import with_kernel
 from underglass_calibration.panel.fitting.prediction import MaskedPair, predict_capture
 from underglass_calibration.panel.planes import coordinates, soften
 from underglass_calibration.panel.profile import ProfileInfo
+from underglass_cli.pages.calibration import write_report
 from underglass_export.profile import profile_to_model
 
 
@@ -77,6 +79,14 @@ def test_the_check_is_on_a_pair_kept_aside_and_only_the_misalignment_is_warned_o
     assert found.check.kept_aside
     assert 0.9 < found.check.error / found.check.noise < 1.5
     assert [warning.split(":")[0] for warning in found.warnings] == ["misaligned"]
+
+
+def test_the_report_gives_one_error_for_the_pair_that_it_checks(found, tmp_path):
+    write_report(found, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    in_table = re.search(r"kept aside</td>\s*<td>([\d.]+)</td>", page)[1]
+    assert re.findall(r"([\d.]+) times its noise", page) == [in_table]
+    assert found.scores[-1].misfit == found.check.misfit
 
 
 def test_true_pairs_are_judged_good_on_a_capture_kept_aside(found):

@@ -46,10 +46,15 @@ class Check:
         """Root mean square, with full scale at 1."""
         return math.sqrt(np.mean((self.captured - self.predicted)[:, self.mask] ** 2) + 1e-12)
 
+    @property
+    def misfit(self) -> float:
+        """The error, in multiples of the noise."""
+        return self.error / self.noise
+
     def __str__(self) -> str:
         role = "kept aside" if self.kept_aside else "used in the fit"
         return (
-            f"{self.name}, {role}, is predicted to {self.error / self.noise:.2f} times its noise: "
+            f"{self.name}, {role}, is predicted to {self.misfit:.1f} times its noise: "
             f"{-20 * math.log10(self.error):.1f} dB PSNR (peak 1, RGB together, linear light)"
         )
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from underglass import presets
 from underglass.archive import read_arrays, write_arrays
-from underglass.camera.response import Response
+from underglass.camera.response import NO_MATRIX, Response
 from underglass.camera.sensor_mode import SensorMode
 from underglass.errors import CalibrationError, describe_invalid
 from underglass.transfer import Floats, from_linear, to_linear
@@ -65,6 +65,17 @@ class ProfileInfo(BaseModel, frozen=True):
     a kernel makes it "keep", which leaves them to the camera. Models take None as "correct"."""
     storage: Storage | None = None
     """How the shots were laid out in their files, where that was found."""
+
+    def shown_colour(self, sensed: Floats) -> Floats:
+        """A (3,) colour of the sensor's light, as frames show it past the colour matrix."""
+        return self._matrix() @ sensed
+
+    def sensed_colour(self, shown: Floats) -> Floats:
+        """Undoes `shown_colour`."""
+        return np.linalg.solve(self._matrix(), shown).astype(np.float32)
+
+    def _matrix(self) -> Floats:
+        return np.array(self.response.matrix if self.response else NO_MATRIX, np.float32)
 
     def sensor_light(self, frame: Floats, undone: Transfer) -> Floats:
         """The light behind a (3, H, W) frame from which the standard curve `undone` was taken."""

@@ -122,7 +122,12 @@ def command(
         _option(_SENSOR, "The bits used in 16-bit files; all, unless clipping shows fewer."),
     ] = None,
     transmission: Annotated[
-        Colours | None, _option(_SENSOR, "The share of light that passes, 0 to 1.", metavar="R G B")
+        Colours | None,
+        _option(
+            _SENSOR,
+            "The share of light that passes, 0 to 1, in the frames' colours.",
+            metavar="R G B",
+        ),
     ] = None,
     flip: FlipOption = None,
     rotate: RotateOption = 0,

@@ -97,6 +97,7 @@ def summary(profile: PanelProfile) -> list[tuple[str, str]]:
     if not profile.is_drift_measured:
         drift = f"assumed, not measured: {drift.partition(',')[0]}"
     white = None if profile.leak is None else profile.leak.reshape(3, 3, -1).sum(0).mean(1)
+    black = (info.response or Response.of(info.transfer)).from_light(profile.black_level)
     rows = [
         ("Source", info.source),
         ("Licence", info.licence),
@@ -104,14 +105,17 @@ def summary(profile: PanelProfile) -> list[tuple[str, str]]:
         ("Encoding", f"captures are {info.transfer}; the profile is in linear light"),
         ("Shots", str(info.storage or "")),
         *_response_rows(info.response),
-        ("Transmission", colours(profile.transmission, ".1%")),
+        ("Transmission", colours(info.shown_colour(profile.transmission), ".1%")),
         ("Tint", _LEFT_TO_CAMERA if info.tint == "keep" else "corrected, with the dimming"),
         ("Flare", colours(1 - profile.gain / profile.transmission, ".0%") + " of that light"),
         ("Core", f"{width}x{height} px{varies}"),
-        ("Whole kernel", "" if profile.kernel is None else f"{profile.kernel.shape[1]} px wide"),
+        (
+            "Whole kernel",
+            "" if profile.kernel is None else f"{profile.whole_kernel().shape[1]} px wide",
+        ),
         ("Drift", drift if profile.drift.any() else ""),
         ("Shading", shading if (profile.shading != 1).any() else "none"),
-        ("Black level", colours(255 * profile.black_level, ".1f") + " of 255"),
+        ("Black level", colours(255 * black, ".1f") + " of 255, as stored"),
         ("Screen's leak", "" if white is None else colours(white, ".1%") + " when it is white"),
     ]
     return [(label, text) for label, text in rows if text]
@@ -120,14 +124,11 @@ def summary(profile: PanelProfile) -> list[tuple[str, str]]:
 def _response_rows(response: Response | None) -> list[tuple[str, str]]:
     if response is None:
         return []
-    black, grey, white = 255 * response.from_light(np.array([[0, _GREY, 1]] * 3, np.float32))[1]
+    grey, white = 255 * response.from_light(np.array([[_GREY, 1]] * 3, np.float32))[1]
     rows = "; ".join(" ".join(f"{value:g}" for value in row) for row in response.matrix)
     matrix = {NO_MATRIX: "", USUAL_MATRIX: f"assumed, not measured: {rows}"}
     return [
-        (
-            "Tone curve",
-            f"black at {black:.0f}, {_GREY:.0%} grey at {grey:.0f}, white at {white:.0f}",
-        ),
+        ("Tone curve", f"{_GREY:.0%} grey at {grey:.0f}, white at {white:.0f}"),
         ("Colour matrix", matrix.get(response.matrix, rows)),
     ]
 

@@ -21,6 +21,7 @@ _LEAST_LIMITS = (0.18, 0.12)
 """For each figure of a `Comparison`."""
 _AGREES, _FAR_OVER = 0.2, 2
 """Times those limits."""
+_SOFTENED_STEPS = 3
 _WRONG_EXPOSURE = 0.17
 """In log light."""
 _LUMA = np.array([0.3, 0.6, 0.1], np.float32)
@@ -97,8 +98,13 @@ def agreeing(
     def found(pair: tuple[Shot, Shot]) -> Comparison:
         return compare(near[pair[0]], near[pair[1]], sensor)
 
-    usual = np.abs([found(pair) for pair in pairwise(shots)]).reshape(-1, 2).T
-    limits = [_limit(*each, sensor) for each in zip(usual, _LEAST_LIMITS, strict=True)]
+    usual = np.reshape([found(pair) for pair in pairwise(shots)], (-1, 2)).T
+    # Compression takes faint edges from the shorter shot of step after step. Blur does so once.
+    is_processed = _has_own_look(sensor) or int(np.sum(usual[0] < 0)) >= _SOFTENED_STEPS
+    limits = [
+        _limit(np.abs(figures), least, is_processed=is_processed)
+        for figures, least in zip(usual, _LEAST_LIMITS, strict=True)
+    ]
 
     def badness(pair: tuple[Shot, Shot]) -> float:
         return float(np.max(np.abs(found(pair)) / limits))
@@ -137,10 +143,13 @@ def agreeing(
     return kept, faults
 
 
-def _limit(figures: Sequence[float] | Floats, least: float, sensor: PanelProfile) -> float:
-    """A camera that sharpens and compresses never agrees with itself as well as a plain one."""
+def _has_own_look(sensor: PanelProfile) -> bool:
     response = sensor.info.response
-    is_processed = response is not None and response.matrix != NO_MATRIX
+    return response is not None and response.matrix != NO_MATRIX
+
+
+def _limit(figures: Sequence[float] | Floats, least: float, *, is_processed: bool) -> float:
+    """A camera that sharpens and compresses never agrees with itself as well as a plain one."""
     usual = np.quantile(figures, 0.4) if len(figures) > 3 else 0
     return float(np.clip(3 * usual, least * (1 + 1.5 * is_processed), 5 * least))
 
@@ -150,13 +159,14 @@ def exposures_of(
 ) -> tuple[dict[Shot, float], list[Fault]]:
     """Each shot's exposure, from 1. The pixels tell, unless they bear out what is stated."""
     times, offset, faults = {shots[0]: 1.0}, noise_offset(shots), []
+    limit = _limit([], _WRONG_EXPOSURE, is_processed=_has_own_look(sensor))
     for short, long in pairwise(shots):
         ratio = brightening(short, long, offset)
         if stated is not None:
             told = stated[long.name] / stated[short.name]
             light = long.light[:, long.usable & short.usable]
             doubt = told * (0.02 + 0.15 / (light[light > FAINTEST].sum() + 1e-6))
-            if ratio and abs(math.log(ratio / told)) > _limit([], _WRONG_EXPOSURE, sensor) + doubt:
+            if ratio and abs(math.log(ratio / told)) > limit + doubt:
                 faults.append(
                     Fault(
                         f"other exposure: {long.name} is {ratio:.3g} times as bright as "

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -68,9 +69,9 @@ def calibrate_from_pairs(
         Scorer(p, fixed_rig=fixed_rig, kept_aside=p is not profile)
         for p in (profile, trial or profile)
     )
-    scores = []
+    scores, comparable = [], []
     for index, (name, alignment) in enumerate(zip(pairs, alignments, strict=True)):
-        score, check, sample = _scored(
+        score, misfit, check, sample = _scored(
             name,
             alignment.apply(pairs[name], profile.core[1]),
             alignment,
@@ -78,10 +79,11 @@ def calibrate_from_pairs(
             None if index < seen else unseen,
         )
         scores.append(score)
+        comparable.append(replace(score, misfit=misfit))
         step()
 
     symptoms = Symptoms(swapped, curve > _MUCH_CURVE, max(clipped.values()) > _SOME_CLIPPING)
-    verdict = judge_pairs(scores, symptoms, info.transfer, fixed_rig=fixed_rig)
+    verdict = judge_pairs(comparable, symptoms, info.transfer, fixed_rig=fixed_rig)
     profile = profile.noted(verdict=verdict)
     warnings = (*_capture_warnings(clipped, alignments), *_fit_warnings(curve, info, check))
     inputs = tuple(zip(pairs, found, strict=True))
@@ -105,15 +107,20 @@ def _refuse_unusable(name: str, pair: Pair) -> None:
 
 def _scored(
     name: str, pair: MaskedPair, alignment: Alignment, fitted: Scorer, unseen: Scorer | None
-) -> tuple[PairScore, Check, Sample]:
-    # Every misfit is that of one fit, so that a faulty pair stands out wherever it is in the set.
+) -> tuple[PairScore, float, Check, Sample]:
+    """The float is the misfit under the fit of all pairs, by which a faulty one stands out."""
     check, ratio = fitted.check(name, pair)
     misfit = check.error / max(check.noise, 2 / 255 / POOR_PREDICTION)
     if unseen is not None:
         check, _ = unseen.check(name, pair)
     margin = min(math.ceil(alignment.distance), min(pair.mask.shape) // 4)
     before_db, after_db, sample = (unseen or fitted).restore(pair, ratio, margin)
-    return PairScore(name, misfit, before_db, after_db, unseen is not None), check, sample
+    return (
+        PairScore(name, check.misfit, before_db, after_db, unseen is not None),
+        misfit,
+        check,
+        sample,
+    )
 
 
 def _describe(alignment: Alignment, exposures: Floats, pair: MaskedPair) -> str:
@@ -150,6 +157,6 @@ def _fit_warnings(curve: float, info: ProfileInfo, check: Check) -> Iterator[str
         )
     if is_poor(check):
         yield (
-            f"poor fit: {check.name} is predicted to {check.error / check.noise:.1f} times its "
+            f"poor fit: {check.name} is predicted to {check.misfit:.1f} times its "
             "noise; add pairs, and look for movement, or for lamps just outside the frame"
         )

@@ -246,7 +246,7 @@ def _prediction_faults(check: Check) -> Iterator[Fault]:
     light = math.sqrt(np.mean(check.captured[:, check.mask] ** 2))
     if check.error > max(_POOR_PREDICTION * check.noise, _POOR_SHARE * light):
         yield Fault(
-            f"poor fit: the other shots predict {check.name} to {check.error / check.noise:.0f} "
+            f"poor fit: the other shots predict {check.name} to {check.misfit:.1f} "
             "times its noise; turn off the camera's HDR and denoising, and save PNG or raw files"
         )
 

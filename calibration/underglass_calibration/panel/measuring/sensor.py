@@ -52,13 +52,17 @@ class SensorFrames:
         self, info: ProfileInfo, transmission: Floats | None = None, level: float = 0
     ) -> PanelProfile:
         """A profile with no blur. `transmission`, (3,), is used unless the flats measure it, and
-        the black `level` unless the dark frames do."""
+        the black `level` unless the dark frames do.
+
+        `transmission` is in the frames' colours, so that white comes out right whatever matrix the
+        camera is taken to have.
+        """
         black = average(self.dark).mean(axis=(1, 2)) if self.dark else np.full(3, level, np.float32)
         # Undoing a tint that the camera has undone ruins a picture; leaving one only leaves it.
         info = info.model_copy(update={"tint": info.tint or "keep"})
         profile = self._with_noise(PanelProfile(black_level=black, info=info))
         if transmission is not None:
-            profile = replace(profile, gain=transmission)
+            profile = replace(profile, gain=info.sensed_colour(transmission))
         if not self.flat:
             return profile
         response = _lit_grid(self.flat, black)
