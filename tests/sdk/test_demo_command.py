@@ -24,6 +24,7 @@ from underglass_cli.commands import demo as demo_command
 from underglass_cli.commands.demo_panel import Screen, universal_for
 from underglass_cli.commands.options import Runtime
 from underglass_cli.demo import recording, server
+from underglass_cli.demo.call import Call
 from underglass_cli.demo.harbour import Harbour
 from underglass_cli.demo.recording import side_by_side
 from underglass_cli.demo.show import Controls
@@ -96,6 +97,14 @@ def test_the_lamps_are_far_above_full_scale_and_move():
     first, later = (Harbour((160, 90)).lit(phase).max(axis=2) for phase in (0, 0.3))
     assert first.max() > 200
     assert later.flat[first.argmax()] < 1
+
+
+@pytest.mark.parametrize("size", [(160, 90), (48, 64)])
+def test_the_caller_moves_and_the_loop_closes(size):
+    first, later, last = map(Call(size).lit, (0, 0.25, 1))
+    assert (first.shape, first.dtype) == ((*size[::-1], 3), np.float32)
+    assert np.abs(later - first).mean() > 0.005
+    np.testing.assert_allclose(last, first, atol=0.01)
 
 
 def test_a_source_or_a_panel_gets_the_universal_model(cli):

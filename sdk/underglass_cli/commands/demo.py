@@ -69,7 +69,7 @@ def command(
 ) -> None:
     """Watch a camera or a clip being restored, in a browser.
 
-    Alone, it shows `universal` on generated lamps behind a virtual panel. With --model or --panel
+    Alone, it shows `universal` on a generated call behind a virtual panel. With --model or --panel
     but no SOURCE, that panel goes in front of the first webcam, if there is one.
     With no SOURCE and no terminal, the demo writes a before-and-after picture and exits.
     """

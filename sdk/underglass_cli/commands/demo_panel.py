@@ -17,11 +17,11 @@ from underglass.run.tensorrt.cache import cache_folder
 from underglass.run.tensorrt.requirements import gpu_present
 from underglass.tof.frame import TofFrame
 from underglass.tof.restorer import DepthRestorer
-from underglass.transfer import to_linear, to_unit
 from underglass_calibration.panel import PanelProfile, PanelSimulator
 from underglass_calibration.panel.simulating.shots import pair_of
 from underglass_calibration.tof.simulate import VirtualPanel
 from underglass_cli.commands.options import Runtime
+from underglass_cli.demo.call import Call
 from underglass_cli.demo.harbour import Harbour
 from underglass_cli.demo.playback import Footage, Shot
 from underglass_cli.demo.room import Room
@@ -100,13 +100,10 @@ def _pictures(
         return footage.through(lambda frame: Shot(simulator.capture(frame), frame), name)
     has_lamps = restorer.info.inputs["image"].high != 1
     size = size or (_LAMPS_SIZE if has_lamps else _PICTURE_SIZE)
-    harbour = Harbour(size)
+    scene = Call(size).lit if has_lamps else Harbour(size).unlit
 
     def shoot(phase: float) -> Shot:
-        light = (
-            harbour.lit(phase) if has_lamps else to_linear(to_unit(harbour.frame(phase)), "srgb")
-        )
-        return Shot(*pair_of(simulator, light))
+        return Shot(*pair_of(simulator, scene(phase)))
 
     return Footage.generated(shoot, "rgb", size, name)
 

@@ -47,9 +47,13 @@ class Harbour:
         _draw_balloon(land, phase)
         return _crop_and_resize(np.vstack([land, _reflect(land, phase)]), self._size)
 
+    def unlit(self, phase: float) -> Floats:
+        """That frame in linear light."""
+        return to_linear(to_unit(self.frame(phase)), "srgb")
+
     def lit(self, phase: float) -> Floats:
         """The same view later on, in linear light, with lamps of up to 250 times full scale."""
-        light = _NIGHTFALL * to_linear(to_unit(self.frame(phase)), "srgb")
+        light = _NIGHTFALL * self.unlit(phase)
         scale = max(self._size[0] / _WIDTH, self._size[1] / _HEIGHT)
         for place, colour in _lamps(phase):
             x, y = (place - (_WIDTH / 2, _HEIGHT / 2)) * scale + np.divide(self._size, 2)
