@@ -5,7 +5,7 @@ VENV_OPTIONS := $(if $(findstring tegra,$(shell uname -r)),--system-site-package
 # JetPack 6's pip lets the system's old `packaging` into the build, which then fails.
 PIP_INSTALL := .venv/bin/pip install --quiet --upgrade pip && .venv/bin/pip install --quiet
 
-.PHONY: demo test lint benchmark reference docs native
+.PHONY: demo test lint benchmark reference docs pictures native
 
 demo: .venv/.runtime
 	.venv/bin/underglass demo
@@ -23,6 +23,9 @@ reference: .venv/.dev
 
 docs: .venv/.dev
 	.venv/bin/mkdocs build --strict
+
+pictures: .venv/.runtime
+	.venv/bin/python docs/moving_picture.py
 
 benchmark: .venv/.dev
 	.venv/bin/python -m benchmarks.compare

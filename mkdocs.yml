@@ -10,6 +10,7 @@ validation:
 # Paths start at the repository's root; see the hook.
 nav:
   - Home: README.md
+  - A video call: docs/call.md
   - Tutorial: docs/tutorial.md
   - Concepts: docs/concepts.md
   - How to:

@@ -1,11 +1,8 @@
-"""Makes the pictures of the tutorial, the demo and the README, by following the tutorial.
+"""Makes the pictures of the tutorial and the demo, by following the tutorial.
 
-    python docs/pictures.py empty_warehouse_01.hdr
-
-It needs Chromium and a finished `make native`. The panorama is from Poly Haven (CC0).
+It needs Chromium and a finished `make native`.
 """
 
-import argparse
 import io
 import os
 import re
@@ -15,17 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from playwright.sync_api import Page, sync_playwright
 
-from underglass import RgbRestorer
 from underglass.images import read_image
-from underglass.model_file import Model
-from underglass_calibration.panel import PanelProfile, PanelSimulator
-from underglass_calibration.panel.simulating.shots import pair_of
-from underglass_export import with_panel
 
 ROOT = Path(__file__).parents[1]
 IMAGES = ROOT / "docs/images"
@@ -95,20 +86,6 @@ def save_demo(name: str, page: Page, *options: str) -> None:
             demo.kill()
 
 
-def save_room(panorama: Path, left: float, level: float) -> None:
-    """Half of the way round a panorama, behind `lattice`."""
-    light = read_image(panorama)
-    height, width = light.shape[:2]
-    view = np.roll(light, -round(left * width), axis=1)[height // 12 :]
-    view = cv2.resize(view[: width * 9 // 32, : width // 2], SIZE)
-    view *= level / np.exp(np.log(view + 1e-6).mean())
-    profile = PanelProfile.load("lattice")
-    before, _ = pair_of(PanelSimulator(profile, seed=0), view)
-    with RgbRestorer(with_panel(Model.load("universal"), profile)) as camera:
-        after = camera.restore(before)
-    save_row("before-after", {"Behind a simulated panel": before, "Restored": after})
-
-
 def save_tutorial(folder: Path, page: Page) -> None:
     def row(name: str, *files: str, size: tuple[int, int] = SIZE) -> None:
         save_row(f"tutorial-{name}", {file: read_image(folder / file) for file in files}, size)
@@ -124,15 +101,6 @@ def save_tutorial(folder: Path, page: Page) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("panorama", type=Path, help="an equirectangular HDR picture of a room")
-    parser.add_argument("--left", type=float, default=0.4, help="where the view starts, 0 to 1")
-    parser.add_argument("--level", type=float, default=0.05, help="its usual share of full scale")
-    parser.add_argument("--room-only", action="store_true", help="make only the README's picture")
-    options = parser.parse_args()
-    save_room(options.panorama, options.left, options.level)
-    if options.room_only:
-        return
     with tempfile.TemporaryDirectory() as name, sync_playwright() as driver:
         folder = Path(name)
         link_native(folder, ROOT / "build/install")

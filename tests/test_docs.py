@@ -1,4 +1,4 @@
-"""Runs the manual's commands as they are written, on small files with the names that they use."""
+"""Runs the manual's commands, on small files with the names that they use."""
 
 import re
 import shlex
@@ -34,7 +34,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What makes a command take a second or so. Of two values for one option, the later counts.
 SMALLER = {
     "underglass demo": "--frames 2 --size 128x96 --port 0",
-    "underglass (benchmark|build)": "--size 64x48",
+    "underglass (benchmark|build(?!.*onnxruntime))": "--size 64x48",
     "underglass train": "--no-export --set training.steps=1 --set training.quantised_share=0",
     "underglass train.*tof.toml": "--set data.crop=32 --set data.batch_size=2 "
     "--set data.validation_frames=2",
@@ -52,7 +52,7 @@ def commands():
     pages = {
         " ".join(line.split("  #")[0].split()): page.name
         for page in PAGES
-        if page.name != "tutorial.md"  # Its steps build on each other; see test_tutorial.py.
+        if page.name not in ("call.md", "tutorial.md")  # Each has a test that follows it in order.
         for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
         if line.startswith("underglass ")
     }
@@ -163,10 +163,10 @@ def test_the_readmes_python_restores_a_picture(rgb_files, tmp_path, monkeypatch)
     assert after < before
 
 
-def test_the_readmes_simulated_capture_is_restored_to_its_own_grey(cli, tmp_path, monkeypatch):
+def test_the_manuals_simulated_capture_is_restored_to_its_own_grey(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_image("photo.png", np.full((96, 128, 3), 160, np.uint8))
-    lines = "".join(blocks(PAGES[0], "sh")).splitlines()
+    lines = "".join(blocks(ROOT / "docs/sdk.md", "sh")).splitlines()
     start = next(n for n, line in enumerate(lines) if line.startswith("underglass simulate"))
     for line in lines[start : start + 3]:
         assert cli(*shlex.split(line, comments=True)[1:]).status == 0

@@ -1,13 +1,12 @@
-"""The README's and the manual's ways to a camera, against the kernel's own drivers."""
+"""The manual's ways to a camera, against the kernel's own drivers."""
 
-import re
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.native.tools import ROOT, graph, manual_line
+from tests.native.tools import graph, manual_line
 from tests.sdk.tiny_models import gain_model
 from tests.v4l2.guest import SIZE
 
@@ -21,7 +20,6 @@ BARS = 191 * np.array(
 GAINS = 0.5, 1.0, 0.25
 # GStreamer's quick way to 8 bits is up to 5 levels dark.
 TO_FILE = "videoconvert ! video/x-raw,format=ARGB64 ! filesink location=out.raw"
-README = re.search(r"(?m)^gst-launch-1.0 v4l2src.*", (ROOT / "README.md").read_text())[0]
 
 
 def assert_bars(frame, expected):
@@ -33,13 +31,6 @@ def last_frame():
     return np.fromfile("out.raw", np.uint16).reshape(-1, *SIZE[::-1], 4)[-1, ..., 1:] / 257
 
 
-@pytest.fixture
-def launch(guest, gstreamer):
-    # Under emulation, scanning the plugins would take a quarter of a minute.
-    gstreamer.run("gst-inspect-1.0", "underglass", check=True)
-    return lambda script: guest.run(script, **gstreamer.variables, GST_REGISTRY_UPDATE="no")
-
-
 def camera_file(path, pixel_format):
     graph(gain_model(GAINS, transfer="srgb"), *SIZE, pixel_format, path=path)
 
@@ -49,9 +40,9 @@ def to_file(line):
     return "timeout 300 " + line.replace("videoconvert ! autovideosink", TO_FILE)
 
 
-def test_the_readmes_pipeline(launch):
+def test_the_manuals_pipeline_for_another_format(launch):
     camera_file("camera.onnx", "nv12")
-    launch(to_file(README))
+    launch(to_file(manual_line("gst-launch-1.0 v4l2src ! videoconvert")))
     assert_bars(last_frame(), BARS * GAINS)
 
 
@@ -60,19 +51,8 @@ def test_the_readmes_pipeline(launch):
 )
 def test_the_manuals_pipeline_follows_the_drivers_range_and_matrix(launch, controls):
     camera_file("webcam.onnx", "yuyv")
-    launch(f"v4l2-ctl -c {controls}\n{to_file(manual_line('gst-launch-1.0 v4l2src', 'autovideo'))}")
-    assert_bars(last_frame(), BARS * GAINS)
-
-
-def test_the_virtual_camera(launch):
-    camera_file("webcam.onnx", "yuyv")
-    launch(f"""
-        {manual_line("sudo modprobe").removeprefix("sudo ")}
-        {manual_line("gst-launch-1.0 v4l2src", "v4l2sink")} &
-        trap "kill $!; wait" EXIT
-        until v4l2-ctl -d 10 --info | grep -q 'Video Capture'; do kill -0 $!; sleep 1; done
-        timeout 300 gst-launch-1.0 v4l2src device=/dev/video10 num-buffers=4 ! {TO_FILE}
-    """)
+    line = manual_line("gst-launch-1.0 v4l2src ! underglass", "autovideo")
+    launch(f"v4l2-ctl -c {controls}\n{to_file(line)}")
     assert_bars(last_frame(), BARS * GAINS)
 
 
