@@ -109,7 +109,6 @@ def main() -> None:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 900})
         save_tutorial(folder, page)
-        save_demo("demo-rgb", page)
         save_demo("demo-tof", page, "--model", "tof")
 
 

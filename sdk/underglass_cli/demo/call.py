@@ -37,8 +37,8 @@ class Call:
         width, height = (max(round(side / self._scale), 1) for side in self._size)
         corner = np.array([_WIDTH - width, _HEIGHT - height]) // 2
         view = canvas[corner[1] : corner[1] + height, corner[0] : corner[0] + width, :3]
-        view = cv2.resize(view, self._size, interpolation=cv2.INTER_AREA)
-        light = _EXPOSURE * to_linear(view, "srgb")
+        small: Canvas = cv2.resize(view, self._size, interpolation=cv2.INTER_AREA)
+        light = _EXPOSURE * to_linear(small, "srgb")
         for place, colour in _LAMPS:
             across, down = (
                 np.exp(-0.5 * ((np.arange(side) - centre) / _LAMP_SIGMA) ** 2)
@@ -51,9 +51,9 @@ class Call:
 def _place(
     canvas: Canvas, part: Canvas, pivot: tuple[int, int], place: Canvas, degrees: float
 ) -> None:
-    move = cv2.getRotationMatrix2D(pivot, degrees, 1)
+    move: Canvas = cv2.getRotationMatrix2D(pivot, degrees, 1)
     move[:, 2] += place - pivot
-    moved = cv2.warpAffine(part, move, (_WIDTH, _HEIGHT))
+    moved: Canvas = cv2.warpAffine(part, move, (_WIDTH, _HEIGHT))
     canvas += moved - moved[..., 3:] * canvas
 
 
@@ -90,7 +90,7 @@ def _draw_window(canvas: Canvas, rng: np.random.Generator) -> None:
         paint(canvas, bar, _PAPER)
     for turn in np.linspace(-2.7, -0.45, 9):
         x, y = 130 + 70 * np.cos(turn), 640 + 90 * np.sin(turn)
-        paint(canvas, oval(x, y, 62, 14, turn), (48, rng.integers(96, 150), 70))
+        paint(canvas, oval(x, y, 62, 14, turn), (48, int(rng.integers(96, 150)), 70))
     paint(canvas, curve(70, 630, 70, 630, 190, 630, 190, 630, 170, 780, 90, 780), (184, 100, 68))
 
 
