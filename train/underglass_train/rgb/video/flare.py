@@ -161,7 +161,9 @@ class FlareRound(nn.Module):
         clipped = (4 * functional.pixel_shuffle(view.half_clipped, 2)).clamp_max(1.0)
         any_clipped = clipped.amax(1, keepdim=True)
         light = functional.pixel_shuffle(level.exp(), 2)
-        sources = light * enlarged(tint.exp()) * with_margin(clipped, 2, 1.0)
+        # Without the panel's kernel, nothing tells a lamp outside the frame from the scene.
+        outside = with_margin(torch.zeros_like(any_clipped), 2, 1.0) * panel.traits[:, :1]
+        sources = light * enlarged(tint.exp()) * (with_margin(clipped, 2) + outside)
         told = continued(resize(panel.drift, view.coarse.shape[2:]))
         whole_drift = enlarged(told + drift)
         flare = in_frame(kernels.flare(sources, whole_drift), 2)
@@ -176,7 +178,7 @@ class FlareRound(nn.Module):
         # A kernel that was measured badly is too strong in some places, and too weak in others.
         factor = 1 + 0.5 * in_frame(strength).tanh() + in_frame(refit).tanh() * misfit
 
-        is_lit = with_margin(any_clipped, 2, 1.0)
+        is_lit = with_margin(any_clipped, 2) + outside
         turns = [
             functional.avg_pool2d(slopes.fine * slope * is_lit, 2),
             _grey(slopes.near) * near_grey,

@@ -33,6 +33,8 @@ _STEPS_OF_CLIPS = (2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 8, 10, 20)
 _STEPS_OF_STILLS = (3,)
 _STEPS_OF_FLARE = (1, 1, 2, 2, 2, 2, 3, 5)
 _STILL_SHARE, _FLARE_STILL_SHARE = 0.25, 0.7
+_LIT_SHARE = 0.5
+"""Of the flare stage's clips. The others teach it where to do nothing."""
 _CUT_SHARE, _REPEATED_FRAME_SHARE = 0.1, 0.02
 
 
@@ -88,7 +90,8 @@ class ClipTask(RoomTask):
             steps = chance.choice(_STEPS_OF_FLARE if flare_alone else lengths)
             motion = Motion.draw(chance, steps * (ROUNDS if flare_alone else 2))
             size = self._sizes[place % len(self._sizes)]
-            clip = self._clip(chance, size, motion, is_lit=flare_alone)
+            is_lit = flare_alone and chance.random() < _LIT_SHARE
+            clip = self._clip(chance, size, motion, is_lit=is_lit)
             if is_still:
                 clip = clip._replace(frames=itertools.repeat(next(clip.frames)))
             state = last.state if last and not is_still and chance.random() < _CUT_SHARE else None
