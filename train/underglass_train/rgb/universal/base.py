@@ -111,20 +111,12 @@ class PanelNetwork(RgbNetwork):
         return self.in_float(functional.pixel_shuffle, cells, CELL)
 
     def _sharpened(
-        self,
-        cells: Tensor,
-        view: View,
-        visible: Tensor,
-        panel: PanelOperands[Tensor],
-        lamps: Tensor | None = None,
+        self, cells: Tensor, half: Tensor, panel: PanelOperands[Tensor], lamps: Tensor | None = None
     ) -> Tensor:
-        """The Wiener filter of the capture, with `visible` in the place of its half size.
-
-        `lamps`, at half size, are added as they are.
-        """
-        planes = functional.pixel_shuffle(visible + TOE, 2)
+        """The Wiener filter of `cells`, which `half` holds without the toe; and then `lamps`."""
+        planes = functional.pixel_shuffle(half + TOE, 2)
         wide, share = self.in_float(_wide_part, planes, panel)
-        sharp = filter_cells(cells + self.resample.from_half(visible - view.half), panel.core)
+        sharp = filter_cells(cells, panel.core)
         wide = functional.pixel_unshuffle(wide, 2)
         wide = wide if lamps is None else wide + lamps / share
         # The share comes last, where a GPU applies it in passing.

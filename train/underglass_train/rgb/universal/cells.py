@@ -77,6 +77,11 @@ def to_coarse(cells: Tensor) -> Tensor:
     return mixed(cells.new_full((1, samples), 1 / samples), cells, groups=3)
 
 
+def grey_samples(half: Tensor) -> Tensor:
+    """The mean of the colours, for each of a cell's four samples at half size."""
+    return mixed(torch.eye(4, device=half.device).repeat(1, 3) / 3, half)
+
+
 def mixed(matrix: Tensor, cells: Tensor, groups: int = 1) -> Tensor:
     """Mixes channels, or equal runs of them, in each group. A convolution needs another layout."""
     with torch.autocast(cells.device.type, enabled=False):
@@ -118,3 +123,9 @@ def enlarged(planes: Tensor) -> Tensor:
 def doubled(colours: Tensor) -> Tensor:
     """Three planes at quarter size as twelve, at half size."""
     return colours.index_select(1, torch.arange(12, device=colours.device) // 4)
+
+
+def in_blocks(half: Tensor) -> Tensor:
+    """Twelve planes at half size as 48, each sample four times."""
+    sample = torch.arange(CHANNELS, device=half.device)
+    return half.index_select(1, sample // 8 * 2 + sample // 2 % 2)

@@ -14,7 +14,14 @@ from underglass.vocabulary import Precision
 from underglass_calibration.panel.inverting.operands import PanelOperands
 from underglass_train.rgb.layers import conv, resize
 from underglass_train.rgb.unet import Projection, UNet
-from underglass_train.rgb.universal.cells import TOE, View, enlarged, local_mean, mixed, shade
+from underglass_train.rgb.universal.cells import (
+    TOE,
+    View,
+    enlarged,
+    grey_samples,
+    local_mean,
+    shade,
+)
 from underglass_train.rgb.universal.spreading import Spreader
 from underglass_train.rgb.video.evidence import (
     MARGIN,
@@ -210,8 +217,7 @@ class FlareRound(nn.Module):
 
 def _clues_of(view: View, seen: Tensor, going_on: Continuity) -> Tensor:
     """Sixteen planes of the frame itself."""
-    greys = torch.eye(4, device=seen.device).repeat(1, 3) / 3
-    shown, clipped = mixed(greys, view.half), mixed(greys, view.half_clipped)
+    shown, clipped = grey_samples(view.half), grey_samples(view.half_clipped)
     coarse = view.coarse.relu()
     changed = _grey(shade(coarse) - shade(seen))
     return torch.cat(

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from underglass.contract import Memory
 from underglass.model_file import ModelInfo
@@ -32,12 +31,15 @@ from underglass_train.rgb.universal.cells import (
     DARKEST,
     TOE,
     View,
+    grey_samples,
+    in_blocks,
     shade,
     times_colours,
     to_coarse,
 )
 from underglass_train.rgb.universal.spreading import Spreader
-from underglass_train.rgb.video.evidence import MARGIN, in_frame
+from underglass_train.rgb.video.clearing import Clearing
+from underglass_train.rgb.video.evidence import MARGIN
 from underglass_train.rgb.video.flare import (
     FEATURES,
     SIGN_CHANNELS,
@@ -100,8 +102,8 @@ class VideoUcmNet(PanelNetwork):
         width = config.widths[0]
         self.steady = Steadying()
         self.flare = FlareRound()
-        self.fill = Projection(FEATURES, 3, zeroed=True, offset=-1.0)
-        self.stem = Projection(2 * CHANNELS + 25 + FEATURES, width)
+        self.clear = Clearing()
+        self.stem = Projection(2 * CHANNELS + 32 + FEATURES, width)
         self.traits = conv(8, width, 1)
         self.encoder = Encoder(config.widths, config.encoder)
         self.context = Context(config)
@@ -184,17 +186,16 @@ class VideoUcmNet(PanelNetwork):
 
     def repair(self, watched: Watched) -> Unveiled:
         steadied, overflow, view, flare, panel, _ = watched
-        cast = functional.pixel_unshuffle(flare.light, 2).relu()
-        own = functional.pixel_unshuffle(in_frame(flare.sources, 2), 2).minimum(view.half_clipped)
-        visible = (view.half - cast).clamp_min(-0.05)
-        # A clipped pixel had at least as much light as the flare leaves of it.
-        hidden = (4 * view.half_clipped).clamp_max(1.0)
-        behind = times_colours(1 - own, self.fill(flare.features).sigmoid())
-        visible = visible + hidden * (behind - visible).relu()
-        shown = self._sharpened(steadied.cells, view, visible, panel, own)
+        cleared = self.clear(view, flare)
+        cells = steadied.cells + self.resample.from_half(cleared.visible - view.half)
+        cells = in_blocks(cleared.visible + TOE).lerp(cells, cleared.detail)
+        shown = self._sharpened(cells, cleared.visible, panel, cleared.lamps)
         shown = shown.clamp(DARKEST, BRIGHTEST).sqrt()
         noise = 0.3 * steadied.log_variance.detach() + 3
-        clues = torch.cat([view.half_clipped, shade(cast), noise], 1)
+        lamps = grey_samples(cleared.lamps)
+        clues = torch.cat(
+            [view.half_clipped, shade(cleared.cast), noise, lamps, 1 - cleared.sureness], 1
+        )
         features = self.stem(
             shown, view.shown, clues, flare.features, shift=self.traits(panel.traits)
         )
@@ -205,9 +206,9 @@ class VideoUcmNet(PanelNetwork):
             self.decoder(context, skips), shown, view.shown, broad
         )
         # Of the light above full scale, only a lamp's own comes out.
-        is_lamp = (4 * to_coarse(own) / (view.coarse_clipped + 0.01) - 2).clamp(0.0, 1.0)
-        lamps = times_colours(overflow, (highlight * is_lamp).maximum(is_peak_in(view)))
-        return Unveiled(repaired * repaired - TOE + lamps, log_uncertainty)
+        is_lamp = (4 * to_coarse(cleared.lamps) / (view.coarse_clipped + 0.01) - 2).clamp(0.0, 1.0)
+        above = times_colours(overflow, (highlight * is_lamp).maximum(is_peak_in(view)))
+        return Unveiled(repaired * repaired - TOE + above, log_uncertainty)
 
 
 def carried(state: State, is_video: Tensor | float) -> State:

@@ -1,0 +1,86 @@
+"""Takes the flare out of a capture, and fills from its surroundings what the flare has spoilt."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from underglass.vocabulary import Precision
+from underglass_train.rgb.layers import resize
+from underglass_train.rgb.unet import Projection
+from underglass_train.rgb.universal.cells import (
+    View,
+    local_mean,
+    shade,
+    times_colours,
+    to_coarse,
+)
+from underglass_train.rgb.video.evidence import in_frame
+from underglass_train.rgb.video.flare import FEATURES, Flare
+
+_ROUGH = 0.12
+"""Flare whose edges are this strong leaves an error as large as a scene's own detail."""
+_LEAST_LAMP = 0.2
+"""Of the brightest light nearby. Whatever is much dimmer is more likely a part of its glow."""
+_DARKEST = -0.05
+
+
+class Cleared(NamedTuple):
+    """The first three are (N, 12, h, w), at half size, and the others at quarter size."""
+
+    cast: Tensor
+    visible: Tensor
+    """The capture without the lamps and their flare."""
+    lamps: Tensor
+    """Their share of each sample."""
+    sureness: Tensor
+    detail: Tensor
+    """How much of the capture's finest detail belongs to the scene."""
+
+
+class Clearing(nn.Module):
+    lowest_precision: Precision = "fp16"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.judge = Projection(FEATURES + 16, 4, zeroed=True)
+
+    def forward(self, view: View, flare: Flare) -> Cleared:
+        cast = functional.pixel_unshuffle(flare.light, 2).relu()
+        sources = functional.pixel_unshuffle(in_frame(flare.sources, 2), 2)
+        brightest = functional.max_pool2d(to_coarse(sources).mean(1, keepdim=True), 5, 1, 2)
+        lamps = (sources / (_LEAST_LAMP * brightest).clamp_min(1.0)).minimum(view.half_clipped)
+        rest, hidden = (view.half - cast).clamp_min(_DARKEST), (4 * view.half_clipped).clamp_max(1)
+
+        shown = cast.clamp_max(1.5)
+        level = local_mean(to_coarse(shown))
+        rough = local_mean(to_coarse(_less(shown, level).abs()))
+        doubt = ((rough + 0.002) / _ROUGH).log()
+        lit = to_coarse(lamps)
+        clues = [0.5 * doubt + 1, shade(level), shade(to_coarse(rest).relu()), view.coarse_clipped]
+        clues = torch.cat([*clues, lit, local_mean(lit.mean(1, keepdim=True))], 1)
+        sure, fine = (3 * self.judge(flare.features, clues)).split([3, 1], dim=1)
+        sureness = (sure - 2 * doubt).sigmoid()
+        detail = (fine - 2 * doubt.mean(1, keepdim=True)).sigmoid()
+
+        clear = 1 - hidden
+        around = _around(sureness * to_coarse(rest * clear), sureness * to_coarse(clear))
+        behind = times_colours(1 - lamps, around.relu())
+        # A clipped pixel had at least as much light as the flare leaves of it.
+        more = rest - behind
+        visible = behind + times_colours(more + hidden * (-more).relu(), sureness)
+        return Cleared(cast, visible, lamps, sureness, detail)
+
+
+def _around(total: Tensor, weight: Tensor) -> Tensor:
+    """A weighted mean, which reaches further where there is little weight nearby."""
+    near = local_mean(torch.cat([total, weight], 1))
+    total, weight = local_mean(functional.avg_pool2d(near, 4)).chunk(2, dim=1)
+    far = resize((total + 0.1 * 0.003) / (weight + 0.003), near.shape[2:])
+    total, weight = local_mean(near).chunk(2, dim=1)
+    return (total + 0.1 * far) / (weight + 0.1)
+
+
+def _less(cells: Tensor, colours: Tensor) -> Tensor:
+    return (cells.unflatten(1, (3, -1)) - colours[:, :, None]).flatten(1, 2)
