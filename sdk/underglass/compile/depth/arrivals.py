@@ -80,7 +80,7 @@ def _of_depth(camera: TofCamera, arrays: Mapping[str, Planes]) -> Arrival:
     own_hz = panel.frequencies_hz[camera.indices[0]] if panel else arrays["frequency_hz"]
     network_hz = _frequency_to_hold(depth.max(), own_hz, panel is not None)
     hertz = own_hz if panel else network_hz
-    phasor = Phasor.polar(depth * (1 / ambiguity_range(hertz))).times(amplitude)
+    phasor = Phasor.polar(depth, ambiguity_range(hertz)).times(amplitude)
     return Arrival([phasor], (hertz,), valid, saturated, [], depth, network_hz, lengths)
 
 

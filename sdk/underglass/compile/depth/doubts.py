@@ -4,7 +4,7 @@ A network reads noise. Light that is smooth and wrong looks to it like a surface
 """
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +13,30 @@ from underglass.compile.depth.crosstalk import DRIFT
 from underglass.compile.depth.light import POOL, TINY, Light, Phasor
 from underglass.compile.depth.measurement import Measurement
 from underglass.compile.depth.surfaces import tolerance
-from underglass.compile.depth.windows import Knots, window_sum
+from underglass.compile.depth.windows import (
+    CELL_PIXELS,
+    Knots,
+    cell_mean,
+    enlarged,
+    largest_within,
+    window_sum,
+)
 from underglass.phase import Planes, below
 
 # In deviations of the noise: a window with less light is dark, and so is a pixel with less.
 _DARK_WINDOW, _DARK_PIXEL = 3.0, 3.0
-# Of the windows around a pixel in empty space, this share is dark. A dim surface has fewer.
+# Of the windows around a cell in empty space, this share is dark. A dim surface has fewer.
 _EMPTY_SHARE = 0.8
+# In cells: how far empty space reaches past those windows, which end short of its rim.
+_RIM = 3
 # A gap too narrow for that has under the first, and lies the second under its surroundings.
 _GAP, _GAP_DEPTH = 1.5, 4.5
 # The network only spreads a surface that is this bright. Where none is near, it can be believed.
 _BRIGHT, _BRIGHT_SHARE = 2.0, 0.05
-# An amplitude this many variances from its window's is detail, and is kept.
+# An amplitude this many variances from its surroundings' is detail, and is kept.
 _DETAIL = 6.0
+# In those surroundings, a pixel's cell counts for this many windows.
+_OWN_CELL = 2.0
 # The chance that is given to the whole drift. Where it would be too much, confidence is under 0.8.
 _CHANCE_OF_DRIFT = 0.3
 # It rises to this where more is possible, as with an exposure that is neither told nor seen.
@@ -33,6 +44,7 @@ _CHANCE_OF_MORE = 0.45
 # A pixel is unknown if even this part of the drift in crosstalk, or in scatter, would be too much.
 _LIKELY_CROSSTALK, _LIKELY_SCATTER = 0.05, 0.2
 _FAINT = 1e-9
+_pooled = partial(window_sum, side=POOL)
 
 
 class Verdict(NamedTuple):
@@ -48,7 +60,7 @@ class _Pixels(NamedTuple):
     own: Planes
     """Along the restored phase, where noise has no mean as it has in a modulus."""
     pooled: Phasor
-    around: Planes
+    """For each cell, the mean of the window around it."""
     amplitude: Planes
 
 
@@ -57,8 +69,9 @@ def judged(depth: Planes, error: Planes, measurement: Measurement) -> Verdict:
 
     `error` is the scale, in metres, of the Laplace distribution that noise alone gives.
     """
-    count = np.maximum(window_sum(measurement.valid, POOL), 1)
-    views = [_against(depth, light, count) for light in measurement.lights]
+    filled = cell_mean(measurement.valid)
+    count = np.maximum(_pooled(filled), 1 / CELL_PIXELS)
+    views = [_against(depth, light, filled, count) for light in measurement.lights]
     allowed = tolerance(depth)
     chance = 1 - np.exp(-allowed / error)
     if measurement.is_checked and measurement.lights[0].stray:
@@ -71,45 +84,48 @@ def judged(depth: Planes, error: Planes, measurement: Measurement) -> Verdict:
         chance = np.minimum(chance, 1 - odds * missed)
         chance = chance * (2.5 - 2 * likely / allowed).clip(0, 1)
     if measurement.is_checked:
-        chance = chance * (1 - reduce(np.multiply, (_is_empty(view, count) for view in views)))
-    amplitude = reduce(np.add, (view.amplitude for view in views)) * (1 / len(views))
-    return Verdict(chance, amplitude * measurement.valid)
+        chance = chance * reduce(np.maximum, (_is_lit(view, count) for view in views))
+    amplitude = reduce(np.add, (view.amplitude for view in views)) * measurement.valid
+    return Verdict(chance, amplitude / len(views) if len(views) > 1 else amplitude)
 
 
-def _against(depth: Planes, light: Light, count: Planes) -> _Pixels:
-    heading = Phasor.polar(depth * (1 / light.period))
-    pooled = Phasor(*(window_sum(plane, POOL) / count for plane in light.scene))
-    own, around = light.scene.dot(heading), pooled.dot(heading)
-    detail, limit = own - around, np.maximum(light.variance * (light.pixel_gain * _DETAIL), TINY)
-    noise = detail / (1 + np.square((detail * detail / limit).clip(0, 1e6)))
-    return _Pixels(light, heading, own, pooled, around, np.maximum(own - noise, 0))
+def _against(depth: Planes, light: Light, filled: Planes, count: Planes) -> _Pixels:
+    heading, cells = Phasor.polar(depth, light.period), light.scene.map(cell_mean)
+    own, pooled = light.scene.dot(heading), cells.map(lambda plane: _pooled(plane) / count)
+    nearby = np.sqrt(pooled.plus(cells.times(_OWN_CELL)).energy()) / (1 + _OWN_CELL * filled)
+    limit = np.maximum(light.variance * (light.pixel_gain * _DETAIL), TINY)
+    detail = own - enlarged(nearby, own.shape)
+    noise = detail / (1 + np.square((detail * detail / enlarged(limit, own.shape)).clip(0, 1e6)))
+    return _Pixels(light, heading, own, pooled, np.maximum(own - noise, 0))
 
 
-def _is_empty(pixels: _Pixels, count: Planes) -> Planes:
-    light, knots = pixels.light, Knots(*count.shape)
-    deviation, energy = np.sqrt(light.variance * light.pixel_gain), pixels.pooled.energy()
-    faintest = np.sqrt(light.variance * (light.pooled_gain * _DARK_WINDOW**2) / count)
+def _is_lit(pixels: _Pixels, count: Planes) -> Planes:
+    """0 for a pixel with no light of its own. `count` is that of the valid cells in each window."""
+    light, around, knots = pixels.light, np.sqrt(pixels.pooled.energy()), Knots(*pixels.own.shape)
+    faintest = np.sqrt(light.variance * (light.pooled_gain * _DARK_WINDOW**2 / CELL_PIXELS) / count)
     if light.stray:
-        faintest = faintest + np.abs(pixels.heading.dot(light.stray.crosstalk)) * DRIFT
-    is_dark = below(energy, faintest * faintest)
-    is_core = below(_EMPTY_SHARE * count, window_sum(is_dark, POOL))
+        leak = np.abs(pixels.pooled.dot(light.stray.crosstalk.map(cell_mean)))
+        faintest = faintest + leak / np.maximum(around, TINY) * DRIFT
+    is_dark = below(around, faintest)
     is_void = _is_void(light, is_dark, knots)
     if not light.stray:  # Behind a panel, what is left of its light can pass for a surface.
-        is_bright = below(light.variance * _BRIGHT**2, energy)
+        is_bright = below(light.variance * _BRIGHT**2, pixels.pooled.energy())
         is_void = is_void * below(_BRIGHT_SHARE, knots.mean(is_bright))
-    is_core = is_core * below(0.5, knots.spread(is_void))
-    is_open = np.minimum(window_sum(window_sum(is_core, POOL), POOL), 1)
-    is_gap = below(pixels.own, np.minimum(deviation * _GAP, pixels.around - deviation * _GAP_DEPTH))
-    return np.maximum(is_open * below(pixels.own, deviation * _DARK_PIXEL), is_gap)
+    is_core = (_EMPTY_SHARE * count < _pooled(is_dark)) & (knots.spread(is_void) > 0.5)
+    is_open = largest_within(is_core.astype(np.float32), _RIM)
+    deviation = np.sqrt(light.variance * light.pixel_gain)
+    least = np.minimum(deviation * _GAP, around - deviation * _GAP_DEPTH)
+    least = least + is_open * (deviation * _DARK_PIXEL - least)
+    return (pixels.own >= enlarged(least, pixels.own.shape)).astype(np.float32)
 
 
 def _is_void(light: Light, is_dark: Planes, knots: Knots) -> Planes:
-    """At the knots: 0 where many dark pixels together show a faint surface."""
+    """At the knots: 0 where many dark cells together show a faint surface."""
     per_share = 1 / np.maximum(knots.mean(is_dark), 1e-3)
-    rest = Phasor(*map(knots.mean, light.scene.times(is_dark))).times(per_share)
+    rest = light.scene.map(cell_mean).times(is_dark).map(knots.mean).times(per_share)
     least = np.sqrt(knots.mean(light.variance) * knots.variance_share * per_share) * _DARK_WINDOW
     if light.stray:
-        leak, scatter = (Phasor(*map(knots.mean, each)) for each in light.stray[:2])
+        leak, scatter = (each.map(knots.of_pixels) for each in light.stray[:2])
         drift = rest.dot(leak) / np.maximum(leak.energy(), TINY)
         rest = rest.minus(leak.times(drift.clip(-DRIFT, DRIFT)))
         least = least + np.sqrt(scatter.energy()) * (DRIFT / 2)

@@ -15,8 +15,9 @@ import onnx
 from underglass.camera.depth import GUIDED_MODELS
 from underglass.compile.camera_graph import CameraGraph
 from underglass.compile.depth.pipelines import Pipeline
-from underglass.compile.depth.surfaces import largest_within, tolerance
+from underglass.compile.depth.surfaces import tolerance
 from underglass.compile.depth.whole import RESULTS, keep_known
+from underglass.compile.depth.windows import largest_within
 from underglass.compile.diffusion import FIXED
 from underglass.compile.operators import attach_bodies
 from underglass.compile.traced import Traced

@@ -1,17 +1,19 @@
 """One frequency's light, with what is known of its noise and of the panel's part in it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from underglass.compile.depth.windows import Knots
+from underglass.compile.depth.windows import Knots, corners
 from underglass.phase import Planes
 
 TINY = 1e-12
-POOL = 5
-"""The side of the window in which faint light, or a faint change, is looked for."""
+POOL = 3
+"""In cells: the side of the window in which faint light, or a faint change, is looked for."""
 # Of the modulus: with less noise than this, a frame counts as free of it.
 _LEAST_NOISE = 1e-3
 # A cell with more than this many times the usual energy holds an edge.
@@ -36,13 +38,23 @@ class Phasor(NamedTuple):
     def times(self, factor: Planes) -> "Phasor":
         return Phasor(self.real * factor, self.imaginary * factor)
 
+    def plus(self, other: "Phasor") -> "Phasor":
+        return Phasor(self.real + other.real, self.imaginary + other.imaginary)
+
     def minus(self, other: "Phasor") -> "Phasor":
         return Phasor(self.real - other.real, self.imaginary - other.imaginary)
 
+    def map(self, function: Callable[[Planes], Planes]) -> "Phasor":
+        return Phasor(function(self.real), function(self.imaginary))
+
+    def stacked(self) -> Planes:
+        """(1, 2, H, W), as a network takes it."""
+        return np.concatenate([plane[None, None] for plane in self], axis=1)
+
     @classmethod
-    def polar(cls, turns: Planes) -> "Phasor":
+    def polar(cls, metres: Planes, period: Planes) -> "Phasor":
         """Of modulus 1."""
-        phase = turns * math.tau
+        phase = metres * (math.tau / period)
         return cls(np.cos(phase), np.sin(phase))
 
 
@@ -62,7 +74,7 @@ class Light:
     scene: Phasor
     """(H, W) counts, 0 where invalid."""
     variance: Planes
-    """(H, W): of the noise in each part of the phasor, as the sensor received it."""
+    """For each cell: of the noise in each part of a pixel's phasor, as the sensor received it."""
     pixel_gain: float = 1.0
     """What undoing a panel multiplied that variance by, in one pixel."""
     pooled_gain: float = 1.0
@@ -74,19 +86,14 @@ class Light:
 
 
 def noise_variance(received: Phasor, valid: Planes, knots: Knots) -> Planes:
-    """At each knot, from the 2x2 cells' twist, in which slopes and upright edges cancel.
+    """At each knot, from the cells' twist, in which slopes and upright edges cancel.
 
     A geometric mean, which edges barely move, tells which cells to take the plain mean of.
     """
-
-    def corners(plane: Planes) -> tuple[Planes, ...]:
-        padded = np.pad(plane, 1)
-        return plane, padded[1:-1, 2:], padded[2:, 1:-1], padded[2:, 2:]
-
-    a, b, c, d = corners(valid)
-    is_whole = a * b * c * d
-    twist = Phasor(*(a - b - c + d for a, b, c, d in map(corners, received)))
-    energy = twist.energy() * (1 / 8) + received.energy() * _LEAST_NOISE**2
+    is_whole = reduce(np.multiply, corners(valid))
+    parts = [corners(plane) for plane in received]
+    twist, first = Phasor(*(a - b - c + d for a, b, c, d in parts)), Phasor(*(x[0] for x in parts))
+    energy = twist.energy() * (1 / 8) + first.energy() * _LEAST_NOISE**2
     share = np.maximum(knots.mean(is_whole), 1e-6)
     typical = np.exp(knots.mean(np.log(np.maximum(energy, TINY)) * is_whole) / share)
     most = knots.spread(typical * (_EDGE * math.exp(np.euler_gamma)))

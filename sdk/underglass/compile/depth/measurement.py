@@ -19,8 +19,8 @@ from underglass.phase import Planes, ambiguity_range, centred, to_turns, unwrap
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    phasors: list[Planes]
-    """(2, H, W) for each frequency: the real part and the imaginary, 0 where invalid."""
+    phasors: list[Phasor]
+    """For each frequency, (H, W) counts, 0 where invalid."""
     frequencies_hz: tuple[Any, ...]
     """The sensor's, or for a camera's depth, one that is low enough to hold it."""
     valid: Planes
@@ -75,9 +75,8 @@ class Measurement:
             if camera.calibration:
                 scenes = [_at_frequency(scenes[0], frame.depth, lights[0].period, frame.network_hz)]
             hertz = (frame.network_hz,)
-        phasors = [np.stack(list(scene)) for scene in scenes]
         return cls(
-            phasors,
+            scenes,
             hertz,
             valid,
             frame.saturated,
@@ -101,4 +100,4 @@ class Measurement:
 def _at_frequency(scene: Phasor, depth: Planes, period: float, hertz: Planes) -> Phasor:
     """A corrected phasor, in the wrap that is nearest to the camera's own depth."""
     depth = depth + centred(to_turns(*scene) - depth * (1 / period)) * period
-    return Phasor.polar(depth / ambiguity_range(hertz)).times(np.sqrt(scene.energy()))
+    return Phasor.polar(depth, ambiguity_range(hertz)).times(np.sqrt(scene.energy()))

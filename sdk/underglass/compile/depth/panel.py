@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from underglass.camera.depth import TofPanel
+from underglass.compile.depth.windows import enlarged
 from underglass.compile.traced import Traced
 from underglass.model_file import OPERATOR_DOMAIN
 
@@ -40,9 +41,9 @@ def _filled(planes: Any, known: Any) -> Any:
         levels.append(_block_sums(levels[-1]))
     filled = levels.pop()
     for finer in reversed(levels):
-        filled = finer + _doubled(filled, finer.shape[2:]) * np.maximum(1 - finer[:, -1:], 0)
+        filled = finer + enlarged(filled, finer.shape[2:]) * np.maximum(1 - finer[:, -1:], 0)
     means = filled[:, :-1] / np.maximum(filled[:, -1:], 1)
-    return kept + _doubled(means, known.shape) * (1 - known)
+    return kept + enlarged(means, known.shape) * (1 - known)
 
 
 def _block_sums(planes: Any) -> Any:
@@ -55,15 +56,6 @@ def _block_sums(planes: Any) -> Any:
     ones = graph.constant(np.ones((count, 1, 2, 2)))
     sums = graph.op("Conv", planes.name, ones, group=count, strides=[2, 2], pads=margins)
     return Traced(graph, sums, (1, count, math.ceil(height / 2), math.ceil(width / 2)))
-
-
-def _doubled(planes: Any, size: tuple[int, ...]) -> Any:
-    if isinstance(planes, np.ndarray):
-        return planes.repeat(2, axis=3).repeat(2, axis=2)[..., : size[0], : size[1]]
-    graph, (_, count, height, width) = planes.graph, planes.shape
-    copying = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    larger = graph.op("Resize", planes.name, "", graph.constant([1, 1, 2, 2]), **copying)
-    return Traced(graph, graph.crop(larger, (2 * height, 2 * width), size), (1, count, *size))
 
 
 def _filtered(planes: Any, response: Any) -> Any:

@@ -61,7 +61,7 @@ class PhasorPipeline(Pipeline):
     contract = PHASORS
 
     def inputs(self, measurement: Measurement) -> list[dict[str, Planes]]:
-        return [{"phasor": planes[None]} for planes in measurement.phasors]
+        return [{"phasor": planes.stacked()} for planes in measurement.phasors]
 
     def read(self, measurement: Measurement, runs: Runs, is_guided: Planes) -> Reading:
         frequencies, valid = measurement.frequencies_hz, measurement.valid
@@ -98,8 +98,7 @@ def _trust_in_wraps(
     doubt = np.sqrt(reduce(np.add, map(np.square, errors))) * _DOUBT_SCALES
     # So may a dark pixel that is lit by stray light. What the frame's misfit shows of that light
     # counts against each pixel that claims to be a whole wrap behind the scene.
-    real, imaginary = measurement.phasors[0]
-    light = np.sqrt(real * real + imaginary * imaginary) + _DARK
+    light = np.sqrt(measurement.phasors[0].energy()) + _DARK
     stray = (np.maximum(misfit - doubt, 0) * light).mean()
     lowest = min(measurement.frequencies_hz)
     is_far = below((depth * light).mean() / light.mean() + ambiguity_range(lowest), depth)
@@ -132,7 +131,7 @@ class RangePipeline(Pipeline):
             frequencies[highest]
         )
         coarse = measurement.unwrap() if len(frequencies) > 1 else period * 0.5
-        phasor = measurement.phasors[highest][None]
+        phasor = measurement.phasors[highest].stacked()
         return [
             {"phasor": phasor, "coarse_range": coarse[None, None], "period": period[None, None]}
         ]

@@ -11,7 +11,13 @@ from underglass.compile.depth.crosstalk import DRIFT, Sample, measured_gain, pos
 from underglass.compile.depth.light import POOL, TINY, Light, Phasor, Stray
 from underglass.compile.depth.memory import Memory
 from underglass.compile.depth.panel import without_panel
-from underglass.compile.depth.windows import KNOT_PIXELS, Knots, convolved, window_sum
+from underglass.compile.depth.windows import (
+    KNOT_PIXELS,
+    Knots,
+    convolved,
+    enlarged,
+    window_sum,
+)
 from underglass.phase import Floats, Phasors, Planes, below
 
 _LEAST_VALID_SHARE = 0.9
@@ -41,7 +47,7 @@ def without_stray_light(
     scenes = without_panel(planes, valid, panel, camera.indices, exposure)
     blank = np.zeros((len(received), 2, *valid.shape), np.float32)
     leaks = without_panel(blank, np.ones(valid.shape, np.float32), panel, camera.indices, -1)
-    share = knots.mean(valid)
+    share = knots.of_pixels(valid)
     per_share = 1 / np.maximum(share, 1e-6)
 
     lights, samples = [], []
@@ -55,16 +61,16 @@ def without_stray_light(
             scatter = scatter.minus(_blur(scene, valid, panel.kernel[index]))
             inverse = panel.inverse[index]
             glare = _glare(passed, frame, _spread_by(inverse, panel.kernel.shape[-1]), knots)
-            gains = (_noise_gain(inverse, side) for side in (1, POOL))
+            gains = (_noise_gain(inverse, side) for side in (1, 2 * POOL))
             light = replace(light, pixel_gain=next(gains), pooled_gain=next(gains))
-        stray = Stray(Phasor(*leak), scatter, knots.spread(glare))
+        stray = Stray(Phasor(*leak), scatter, enlarged(knots.spread(glare), valid.shape))
         lights.append(replace(light, scene=scene, stray=stray))
         samples.append(
             Sample(
-                Phasor(*map(knots.mean, scene)).times(per_share),
-                Phasor(*map(knots.mean, leak)).times(exposure),
+                scene.map(knots.of_pixels).times(per_share),
+                stray.crosstalk.map(knots.of_pixels).times(exposure),
                 noise * knots.variance_share,
-                Phasor(*map(knots.mean, scatter)).energy() * DRIFT**2 + glare * glare,
+                scatter.map(knots.of_pixels).energy() * DRIFT**2 + glare * glare,
             )
         )
     # Where the calibration states no exposure, a frame's is only taken to agree with it.
@@ -96,10 +102,10 @@ def _blur(scene: Phasor, valid: Planes, kernel: Phasors) -> Phasor:
 
 def _glare(passed: Phasor, frame: Arrival, kernel: Floats, knots: Knots) -> Planes:
     """At the knots. How bright the clipped pixels are is read from the light around them."""
-    reach = convolved(knots.mean(frame.saturated), kernel)
+    reach = convolved(knots.of_pixels(frame.saturated), kernel)
     modulus = np.sqrt(passed.energy()) * frame.valid
-    expected = np.maximum((knots.mean(frame.valid) * reach * reach).mean(), TINY)
-    brightness = (knots.mean(modulus) * reach).mean() / expected * _GLARE_MARGIN
+    expected = np.maximum((knots.of_pixels(frame.valid) * reach * reach).mean(), TINY)
+    brightness = (knots.of_pixels(modulus) * reach).mean() / expected * _GLARE_MARGIN
     return reach * np.minimum(brightness, modulus.max() * _MOST_OVER_BRIGHTEST)
 
 

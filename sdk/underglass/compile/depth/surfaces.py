@@ -12,7 +12,16 @@ from functools import reduce
 
 import numpy as np
 
-from underglass.phase import Floats, Planes, below, centred
+from underglass.compile.depth.windows import (
+    CELL_PIXELS,
+    Knots,
+    cell_mean,
+    corners,
+    enlarged,
+    largest_within,
+    window_sum,
+)
+from underglass.phase import Planes, below, centred
 
 # Confidence is the chance that the error is under this many metres plus this share of the depth.
 TOLERANCE_METRES = 0.03
@@ -26,9 +35,9 @@ _QUIET = 0.5
 # The mean of a cell's smallest step, in deviations of the noise.
 _SMALLEST_STEP = 0.37
 _LEAST_NOISE_SHARE = 0.02
-_KNOT_PIXELS = 8
 _SOLID_LINKS = 6
-_FEWEST_PIXELS = 8
+# So many pixels in a window of so many cells a side are a surface.
+_FEWEST_PIXELS, _GROUP_CELLS = 8, 5
 _NEARBY = 2
 # In turns, and so beyond any measurement.
 _NOWHERE = 8.0
@@ -54,29 +63,37 @@ def keep_surfaces(
     """
     if min(measured.shape) < 3:  # Too narrow to hold a surface.
         return restored, error, valid
-    allowed, steps = TOLERANCE_METRES / period + TOLERANCE_SHARE * measured, _steps(measured, valid)
-    noise = _without_edges(noise, steps)
+    allowed = TOLERANCE_METRES / period + TOLERANCE_SHARE * measured
+    marked = _marked(measured, valid)
+    noise = _without_edges(noise, marked[1:-1, 1:-1])
     reach = np.maximum(_AGREEING[0] * allowed, _AGREEING[1] * noise)
-    links = _links(steps, reach)
-    is_sparse = below(links, _SOLID_LINKS)
-    elsewhere, is_linked = _NOWHERE * is_sparse, np.minimum(links, 1)
-    farthest = largest_within(restored - elsewhere, _NEARBY)
-    nearest = -largest_within(-restored - elsewhere, _NEARBY)
-    middle, half = (farthest + nearest) * 0.5, (farthest - nearest) * 0.5
-    # Under 0 between the two surfaces, and over 0 beyond them.
-    outside = np.abs(measured - middle) - half
-    is_loose, is_between = is_sparse * below(reach, np.abs(outside)), below(outside, -reach)
-    counts = largest_within(_sum_of_81(is_loose * is_linked), 3)
-    is_alone = is_loose * below(counts * is_linked, _FEWEST_PIXELS)
+    links = _links(marked, reach)
+    is_sparse = links < _SOLID_LINKS
+    elsewhere = is_sparse.astype(np.float32) * -_NOWHERE
+    farthest, minus_nearest = (
+        largest_within(each, _NEARBY) for each in (elsewhere + restored, elsewhere - restored)
+    )
+
+    def inside(turns: Planes) -> Planes:
+        """How far between the nearest and the farthest solid pixel; under 0 beyond them."""
+        return np.minimum(farthest - turns, turns + minus_nearest)
+
+    margin = inside(measured)
+    is_loose = (is_sparse & (reach < np.abs(margin))).astype(np.float32)
+    is_alone, is_between = (
+        is_loose - _in_groups(is_loose * np.minimum(links, 1)),
+        below(reach, margin),
+    )
 
     is_quiet, is_plain = below(noise, _QUIET * allowed), 1 - is_guided
-    is_stray, moved = np.maximum(is_alone, is_between), np.abs(centred(measured - restored))
-    is_trusted = is_quiet - is_quiet * is_plain * is_stray
-    explained = np.maximum((_EXPLAINED[0] * is_plain) * allowed, _EXPLAINED[1] * noise)
+    is_surface, moved = 1 - np.maximum(is_alone, is_between), np.abs(centred(measured - restored))
+    is_trusted = is_quiet * np.maximum(is_surface, is_guided)
+    slack = (_EXPLAINED[0] * is_plain) * allowed
+    explained = np.maximum(slack, _EXPLAINED[1] * noise)
     # However noisy, a surface is not moved so far that it would disagree with its measurement.
-    is_held = np.maximum(is_trusted * below(explained, moved), (1 - is_stray) * below(reach, moved))
-    is_adrift = below(_EXPLAINED[0] * allowed, np.abs(np.abs(restored - middle) - half))
-    is_flying = is_quiet * is_alone * (is_plain * is_adrift + is_guided * (1 - is_between))
+    is_held = np.maximum(is_trusted * below(explained, moved), is_surface * below(reach, moved))
+    is_adrift = below(slack - is_guided, np.abs(inside(restored)))
+    is_flying = is_quiet * is_alone * (is_adrift - is_guided * is_between)
     return (
         restored + is_held * (measured - restored),
         np.minimum(np.maximum(error, is_held * noise), noise + (1 - is_trusted)),
@@ -84,47 +101,29 @@ def keep_surfaces(
     )
 
 
-def largest_within(values: Planes, reach: int) -> Planes:
-    """For each pixel of (H, W), the largest value at most `reach` rows and columns away."""
-    if not isinstance(values, np.ndarray):
-        window = {"kernel_shape": [2 * reach + 1] * 2, "pads": [reach] * 4}
-        return values.as_picture("MaxPool", values.shape, **window)
-    for _ in range(reach):
-        padded = np.pad(values, 1, "edge")
-        rows = np.maximum(np.maximum(padded[:-2], padded[1:-1]), padded[2:])
-        values = np.maximum(np.maximum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
-    return values
-
-
-def _steps(measured: Planes, valid: Planes) -> list[Planes]:
-    """(H + 1, W + 1) for each 2x2 cell: its differences across, down, and along both diagonals."""
+def _marked(measured: Planes, valid: Planes) -> Planes:
+    """With a rim. There, and where missing, pixels agree with nothing: not even with each other."""
     rows, columns = np.indices(np.add(measured.shape, 2), sparse=True)
-    # Pixels that are missing, or outside the frame, agree with nothing: not even with each other.
     nowhere = (_NOWHERE * (1 + rows % 2 + 2 * (columns % 2))).astype(np.float32)
-    padded = np.pad(measured, 1) + nowhere * (1 - np.pad(valid, 1))
-    a, b, c, d = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
+    return np.pad(measured, 1) + nowhere * (1 - np.pad(valid, 1))
+
+
+def _steps(a: Planes, b: Planes, c: Planes, d: Planes) -> list[Planes]:
+    """Between the corners of squares: across, down, and along both diagonals."""
     return [np.abs(one - other) for one, other in ((a, b), (a, c), (a, d), (b, c))]
 
 
-def _without_edges(noise: Planes, steps: list[Planes]) -> Planes:
+def _without_edges(noise: Planes, measured: Planes) -> Planes:
     """The network takes thin things for noise. A cell's smallest step crosses no edge."""
-    smallest = reduce(np.minimum, steps)[1:-1, 1:-1]
-    ratios = (smallest / noise[:-1, :-1]).clip(0, 4 * _SMALLEST_STEP)
-    (down, to_rows), (across, to_columns) = map(_knots, noise.shape)
-    shares = (down @ ratios @ across.T / _SMALLEST_STEP).clip(_LEAST_NOISE_SHARE, 1)
-    return noise * (to_rows.T @ (shares @ to_columns))
+    smallest, knots = reduce(np.minimum, _steps(*corners(measured))), Knots(*noise.shape)
+    ratios = (smallest / corners(noise)[0]).clip(0, 4 * _SMALLEST_STEP)
+    shares = (knots.mean(ratios) / _SMALLEST_STEP).clip(_LEAST_NOISE_SHARE, 1)
+    return noise * enlarged(knots.spread(shares), noise.shape)
 
 
-def _knots(length: int) -> tuple[Floats, Floats]:
-    """Along one side: the matrix that averages cells at each knot, and the one back to pixels."""
-    knots = np.arange(0, length + _KNOT_PIXELS - 2, _KNOT_PIXELS, dtype=np.float32)[:, None]
-    tents = np.maximum(1 - np.abs(np.arange(length, dtype=np.float32) - knots) / _KNOT_PIXELS, 0)
-    cells = tents[:, 1:] + tents[:, :-1]
-    return cells / cells.sum(axis=1, keepdims=True), tents / tents.sum(axis=0)
-
-
-def _links(steps: list[Planes], reach: Planes) -> Planes:
+def _links(marked: Planes, reach: Planes) -> Planes:
     """How many of its eight neighbours agree with each pixel."""
+    steps = _steps(marked[:-1, :-1], marked[:-1, 1:], marked[1:, :-1], marked[1:, 1:])
     limit = np.pad(reach, 1)[:-1, :-1]
     across, down, falling, rising = (below(step, limit) for step in steps)
     return (
@@ -135,10 +134,7 @@ def _links(steps: list[Planes], reach: Planes) -> Planes:
     )
 
 
-def _sum_of_81(values: Planes) -> Planes:
-    """Over 9x9 pixels, by sums of three, which are far quicker than ONNX Runtime's pooling."""
-    values = np.pad(values, 4)
-    for step in 1, 3:
-        values = values[: -2 * step, :] + values[step:-step, :] + values[2 * step :, :]
-        values = values[:, : -2 * step] + values[:, step:-step] + values[:, 2 * step :]
-    return values
+def _in_groups(pixels: Planes) -> Planes:
+    """Those of the pixels that are 1, and that share a window with enough others."""
+    most = largest_within(window_sum(cell_mean(pixels), _GROUP_CELLS), _GROUP_CELLS // 2)
+    return pixels * enlarged(below((_FEWEST_PIXELS - 0.5) / CELL_PIXELS, most), pixels.shape)
