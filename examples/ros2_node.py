@@ -3,6 +3,9 @@
 It reads `image` and `camera_info`, and for depth any `amplitude` with the same stamp. It writes
 `restored/image` and `restored/camera_info`, and for depth `restored/confidence` and
 `restored/amplitude`. Name other topics as usual: --ros-args -r image:=/tof/depth/image_raw
+
+The parameter `exposure_us` tells a calibration the sensor's exposure, and may change at any time:
+--ros-args -p exposure_us:=1000
 """
 
 import argparse
@@ -11,6 +14,7 @@ import sys
 
 import numpy as np
 import rclpy
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -98,6 +102,8 @@ class Depth(Restoring):
         super().__init__(["image", "confidence", "amplitude"])
         restorer = underglass.DepthRestorer(options.model or "tof", options.calibration)
         self.sequence = self.restorers.enter_context(restorer).sequence()
+        # Whole numbers are taken too, and 0 is an exposure that is not told.
+        self.declare_parameter("exposure_us", 0, ParameterDescriptor(dynamic_typing=True))
         self.is_calibrated, self.waiting = bool(options.calibration), {}
         self.topics = (
             ["image", "amplitude"] if options.amplitude or self.is_calibrated else ["image"]
@@ -119,8 +125,9 @@ class Depth(Restoring):
         # REP 118: Z, as float metres or as whole millimetres with 0 for invalid.
         lens = underglass.Intrinsics.of(self.info) if self.is_calibrated and self.info else None
         unit = "m" if image.dtype.kind == "f" else "mm"
+        exposure_us = self.get_parameter("exposure_us").value or None
         frame = underglass.TofFrame.from_depth(
-            image, amplitude, unit, geometry="z", intrinsics=lens
+            image, amplitude, unit, geometry="z", intrinsics=lens, exposure_us=exposure_us
         )
         result = self.sequence.restore(frame)
         # REP 117: -Inf is too near, +Inf is no return, and NaN is any other unknown.

@@ -97,6 +97,28 @@ def test_calibrated_depth_follows_the_reps(exchange):
     assert list(info.k) == list(camera_info().k)
 
 
+@pytest.mark.parametrize("exposure_us", [2000, 500.0])
+def test_a_parameter_tells_the_exposure(exchange, exposure_us):
+    passing_depth_model().save("depth.onnx")
+    leak = np.full((1, 24, 32), 20, np.complex64)
+    TofCalibration((37.5e6,), leak, exposure_us=1000).save("sensor.npz")
+    lengths = Intrinsics.of(camera_info()).ray_lengths(32, 24)
+    per_metre = 2 * np.pi / ambiguity_range(37.5e6)
+    received = (200 * np.exp(1j * per_metre * 1.2 * lengths) + leak[0]) * exposure_us / 1000
+    z = (np.angle(received) / per_metre / lengths).astype(np.float32)
+    sent = {"camera_info": camera_info(), "image": image(z, "32FC1")}
+    sent["amplitude"] = image(np.abs(received).astype(np.float32), "32FC1")
+    node = EXAMPLE["Depth"](
+        Namespace(model="depth.onnx", calibration="sensor.npz", amplitude=False)
+    )
+    node.set_parameters([rclpy.Parameter("exposure_us", value=-1)])
+    with pytest.raises(UnderglassError, match="give microseconds"):
+        node.restore(sent["image"].header, z)
+    node.set_parameters([rclpy.Parameter("exposure_us", value=exposure_us)])
+    (depth,) = exchange(node, sent, "image")
+    assert_allclose(EXAMPLE["to_array"](depth, EXAMPLE["DEPTHS"]), 1.2, atol=1e-3)
+
+
 def test_millimetres_may_be_big_endian_with_gaps_between_rows(exchange):
     passing_depth_model().save("depth.onnx")
     message = image(np.pad(np.full((6, 8), 1500), [(0, 0), (0, 3)]).astype(">u2"), "16UC1")
