@@ -10,6 +10,8 @@ from benchmarks.depth_field import CALIBRATION, CASES, PANEL, Shot, last_result,
 from tests.export.camera.test_depth import in_numpy
 from tests.sdk.tof_models import HZ, raw_of
 from underglass import CameraState, DepthRestorer, TofFrame, UnderglassError
+from underglass.compile.depth.crosstalk import DRIFT
+from underglass.compile.depth.surfaces import tolerance
 from underglass.model_file import Model
 from underglass.tof.measurement import measure
 from underglass_calibration.tof.simulate import raw_samples
@@ -97,6 +99,52 @@ def test_a_calibration_that_states_no_exposure_counts_a_change_once():
 )
 def test_crosstalk_that_is_far_from_what_was_taken_away_lowers_confidence(tof, shots):
     assert score(shots[-1], last_result(tof, shots)).sure_and_wrong < 0.01
+
+
+@pytest.mark.parametrize("crosstalk", [0, 0.3, 3, 6])
+def test_crosstalk_that_has_drifted_far_fills_no_space_and_leaves_no_wrong_depth(tof, crosstalk):
+    depth, (metres, _) = last_result(tof, [Shot(crosstalk)]).depth, Shot().scene()
+    assert np.isfinite(depth)[np.isnan(metres)].mean() < 0.01
+    assert (np.abs(depth - metres) > tolerance(metres)).mean() < 0.01
+
+
+@pytest.mark.parametrize("counts", [8, 20, 45])
+def test_a_wall_that_passes_through_the_crosstalks_phase_is_not_taken_for_empty_space(counts):
+    rows, columns = np.mgrid[: PANEL.height, : PANEL.width]
+    rays = np.hypot(1, np.hypot(columns - 80, rows - 60) / 200).astype(np.float32)
+    for metres in 1.92, 4.08, 4.14:
+        raw = PANEL.capture(metres * rays, counts / rays**3, np.random.default_rng(0))
+        found = measure(TofFrame.from_raw(raw, HZ, exposure_us=500), CALIBRATION)
+        assert_allclose(found.drift.possible, DRIFT)
+
+
+def test_an_exposure_that_is_stated_nowhere_may_change_while_empty_space_is_hidden():
+    with DepthRestorer("tof", replace(CALIBRATION, exposure_us=None)) as restorer:
+        for seen, hidden in (1, 2), (1, 0.5), (2, 1), (None, 2):
+            shots = [Shot(exposure=seen, is_told=False)] if seen else []
+            shots.append(Shot(exposure=hidden, is_told=False, has_window=False))
+            found = score(shots[-1], last_result(restorer, shots))
+            assert max(found.sure_and_wrong, found.unknown) < 0.01
+        told = restorer.restore(frame_of(shots[-1]), state=CameraState(exposure=2))
+        assert score(shots[-1], told).sure > 0.85
+
+
+@pytest.mark.parametrize("exposure", [0.5, 2])
+def test_depth_that_rests_on_an_untold_exposure_is_under_a_confidence_of_six_tenths(tof, exposure):
+    shot = Shot(exposure=exposure, is_told=False, has_window=False)
+    result, (metres, _) = last_result(tof, [shot]), shot.scene()
+    is_wrong = np.abs(result.depth - metres) > tolerance(metres)
+    assert is_wrong[result.confidence >= 0.6].mean() < 0.01
+    assert (result.confidence >= 0.6).mean() > 0.15
+
+
+def test_most_of_what_a_clipping_thing_blanks_would_be_wrong(tof):
+    (shot,) = CASES["A disc that clips"]
+    result, (metres, _) = last_result(tof, [shot]), shot.scene()
+    with DepthRestorer("tof", CALIBRATION, min_confidence=0) as trusting:
+        is_wrong = np.abs(last_result(trusting, [shot]).depth - metres) > tolerance(metres)
+    is_blank = np.isnan(result.depth) & np.isfinite(metres) & ~result.saturated
+    assert is_wrong[is_blank].mean() > 0.6
 
 
 def test_one_huge_amplitude_does_not_spoil_a_sequence(tof):

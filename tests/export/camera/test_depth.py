@@ -13,10 +13,12 @@ from tests.sdk.doubles.engines import load_program
 from tests.sdk.tof_models import passthrough_model
 from underglass import DepthRestorer, Intrinsics, TofFrame
 from underglass.camera.frames import Camera
+from underglass.compile.compiler import compile_camera
 from underglass.contract import RANGES, RawSensor
 from underglass.errors import EngineMissingError, FrameError, ModelError, SettingError
 from underglass.loading import load
 from underglass.model_file import Model, ModelInfo
+from underglass.tof.measurement import camera_of
 from underglass_export.camera import build_graph, with_sensor
 
 SENSORS = [
@@ -43,6 +45,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("sensor", SENSORS, ids=lambda sensor: sensor.dtype)
 def test_a_graph_gives_the_sdks_depth(sensor, is_calibrated):
     model = Model.load("tof") if sensor is SENSORS[0] else passthrough_model()
+    if sensor is SENSORS[0]:  # With no exposure, little of its dim scene would reach 0.7.
+        sensor = replace(sensor, exposure_us=400)
     panel = calibration_of(sensor) if is_calibrated else None
     build_graph(with_sensor(model, sensor, panel), Camera(*SIZE), "depth.onnx")
     frame = TofFrame.of_sensor(raw := capture(sensor), sensor)
@@ -54,6 +58,17 @@ def test_a_graph_gives_the_sdks_depth(sensor, is_calibrated):
     original.min_confidence = built.min_confidence = 0.7
     result = built.restore(frame)
     assert_same_depth(result.depth, result.confidence, original.restore(frame))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_the_cpus_forms_compute_what_the_models_own_nodes_do(precision):
+    model, frame = Model.load("tof", precision), TofFrame.of_sensor(capture(SENSORS[0]), SENSORS[0])
+    nodes = compile_camera(model, camera_of(frame), for_cpu=True).proto.graph.node
+    assert not any(node.op_type == "Concat" and len(node.input) == 9 for node in nodes)
+    result = DepthRestorer(model, backend="onnxruntime").restore(frame)
+    expected = in_numpy(model).restore(frame)
+    assert (np.isnan(result.depth) != np.isnan(expected.depth)).mean() < 2e-3
+    assert np.nanmean(np.abs(result.depth - expected.depth)) < 1e-5
 
 
 def range_model():

@@ -10,6 +10,7 @@ import numpy as np
 from underglass.camera.depth import TofCamera
 from underglass.camera.samples import clipped_amplitudes, demodulate
 from underglass.compile.depth.light import Phasor
+from underglass.compile.depth.windows import alternate_columns
 from underglass.contract import RawSensor
 from underglass.limits import MAX_DEPTH_METRES
 from underglass.phase import Planes, ambiguity_range, below, ceiling, turned
@@ -40,13 +41,16 @@ def arrival(camera: TofCamera, arrays: Mapping[str, Planes]) -> Arrival:
         return _of_samples(arrays["raw"], camera.sensor)
     if not camera.phases:
         return _of_depth(camera, arrays)
-    pairs = arrays["phasors"].reshape(camera.phases, camera.height, camera.width, 2)
+    rows = camera.phases * camera.height
+    real, imaginary = alternate_columns(arrays["phasors"].reshape(rows, 2 * camera.width))
+    imbalance = arrays["imbalance"].reshape(rows, camera.width)
+    spans = [np.s_[top : top + camera.height, :] for top in range(0, rows, camera.height)]
     return Arrival(
-        [Phasor(*planes) for planes in pairs.transpose(0, 3, 1, 2)],
+        [Phasor(real[span], imaginary[span]) for span in spans],
         camera.frequencies_hz or (arrays["frequency_hz"],),
         arrays["valid"].astype(np.float32),
         arrays["clipped"].astype(np.float32),
-        list(arrays["imbalance"]),
+        [imbalance[span] for span in spans],
     )
 
 

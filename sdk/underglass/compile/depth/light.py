@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from underglass.compile.depth.windows import Knots, corners
+from underglass.compile.traced import Traced
 from underglass.phase import Planes
 
 TINY = 1e-12
@@ -50,6 +51,14 @@ class Phasor(NamedTuple):
     def stacked(self) -> Planes:
         """(1, 2, H, W), as a network takes it."""
         return np.concatenate([plane[None, None] for plane in self], axis=1)
+
+    @classmethod
+    def unstacked(cls, planes: Planes) -> "Phasor":
+        size = planes.shape[2:]
+        if isinstance(planes, Traced):
+            names = planes.graph.split(planes.name, 2, axis=1)
+            return cls(*(Traced(planes.graph, x, (1, 1, *size)).reshape(*size) for x in names))
+        return cls(*planes[0])
 
     @classmethod
     def polar(cls, metres: Planes, period: Planes) -> "Phasor":

@@ -9,6 +9,7 @@ import numpy as np
 
 from underglass.camera.depth import TofCamera
 from underglass.compile.depth.arrivals import arrival
+from underglass.compile.depth.crosstalk import Drift
 from underglass.compile.depth.light import Light, Phasor, noise_variance
 from underglass.compile.depth.memory import Memory
 from underglass.compile.depth.motion import accumulated, is_torn
@@ -32,8 +33,7 @@ class Measurement:
     """False for a model that does not give its noise. Its results stay as they were released."""
     certainty: Planes
     """From 0 to 1: whether the crosstalk's strength was measured."""
-    drift: Planes
-    """The share by which the crosstalk that was taken away may be wrong."""
+    drift: Drift
     ray_lengths: Planes | None
     """What Z depth was multiplied by, if it was."""
 
@@ -55,7 +55,7 @@ class Measurement:
                 frame.frequencies_hz, frame.phasors, noises, strict=True
             )
         ]
-        valid, certainty, drift = frame.valid, 0, 0
+        valid, certainty, drift = frame.valid, 0, Drift(0, 0)
         if is_checked and frame.imbalances:
             pairs = zip(frame.imbalances, lights, strict=True)
             torn = reduce(np.maximum, (is_torn(x, y.scene, y.variance, valid) for x, y in pairs))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
+from underglass.compile.depth.light import Phasor
 from underglass.compile.depth.measurement import Measurement
 from underglass.compile.depth.surfaces import keep_surfaces
 from underglass.contract import PHASORS, RANGES, Contract, units
@@ -69,7 +70,7 @@ class PhasorPipeline(Pipeline):
         turns, errors, trust = [], [], []
         for planes, run, period in zip(measurement.phasors, runs, periods, strict=True):
             # The error is the scale of a Laplace distribution.
-            turn, error = to_turns(*run["restored"][0]), _in_turns(run["log_error"])
+            turn, error = to_turns(*Phasor.unstacked(run["restored"])), _in_turns(run["log_error"])
             if "log_noise" in run:
                 turn, error, is_kept = keep_surfaces(
                     to_turns(*planes), turn, error, _in_turns(run["log_noise"]), valid, period,

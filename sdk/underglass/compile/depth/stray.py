@@ -7,7 +7,7 @@ import numpy as np
 
 from underglass.camera.depth import TofCamera
 from underglass.compile.depth.arrivals import Arrival
-from underglass.compile.depth.crosstalk import DRIFT, Sample, measured_gain, possible_drift, tracked
+from underglass.compile.depth.crosstalk import DRIFT, Drift, Sample, sighted, tracked
 from underglass.compile.depth.light import POOL, TINY, Light, Phasor, Stray
 from underglass.compile.depth.memory import Memory
 from underglass.compile.depth.panel import without_panel
@@ -34,15 +34,15 @@ def without_stray_light(
     camera: TofCamera,
     settings: Mapping[str, Planes],
     memory: Memory | None,
-) -> tuple[list[Light], Planes, Planes]:
+) -> tuple[list[Light], Planes, Drift]:
     """The scene's own light, how certain the crosstalk's strength is, and how far it may be off.
 
     `noises` are the variances at the knots.
     """
     panel, knots, valid = camera.calibration, Knots(camera.height, camera.width), frame.valid
     assert panel is not None
-    is_told = below(0, settings["exposure"])
-    exposure = settings["exposure"] + (1 - is_told)
+    is_given = below(0, settings["exposure"])
+    exposure = settings["exposure"] + (1 - is_given)
     planes = np.stack([np.stack(list(light.scene)) for light in received])
     scenes = without_panel(planes, valid, panel, camera.indices, exposure)
     blank = np.zeros((len(received), 2, *valid.shape), np.float32)
@@ -73,14 +73,11 @@ def without_stray_light(
                 scatter.map(knots.of_pixels).energy() * DRIFT**2 + glare * glare,
             )
         )
-    # Where the calibration states no exposure, a frame's is only taken to agree with it.
-    is_stated = is_told * float(camera.follows_exposure)
-    shown, is_seen, is_doubted = measured_gain(samples, below(_LEAST_VALID_SHARE, share), is_stated)
-    gain, certainty = tracked(
-        shown, is_seen, is_told, settings.get("exposure_us", is_told * 0), memory
-    )
-    doubt = is_doubted * np.abs(shown / np.maximum(gain, TINY) - 1)
-    drift = np.maximum(possible_drift(gain, certainty, is_told), doubt)
+    # For a calibration that states no exposure, 1 is also what stands where nobody has told one.
+    is_told = is_given if camera.follows_exposure else below(0, np.abs(exposure - 1))
+    shown = sighted(samples, below(_LEAST_VALID_SHARE, share), is_told)
+    exposure_us = settings.get("exposure_us", is_told * 0)
+    gain, certainty, drift = tracked(shown, is_given, is_told, exposure_us, memory)
     return [_with_crosstalk(light, exposure, gain) for light in lights], certainty, drift
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from underglass.camera.depth import TofCamera, exposure_settings
 from underglass.compile.camera_graph import CameraGraph
+from underglass.compile.depth.cpu_forms import quicken
 from underglass.compile.depth.doubts import judged
 from underglass.compile.depth.exposure import doubt_at_unknown_exposure
 from underglass.compile.depth.measurement import Measurement
@@ -90,6 +91,8 @@ def add_depth(graph: CameraGraph, model: Model, camera: TofCamera, *, as_bytes: 
 
     memory = None if camera.still else GraphMemory(graph)
     give_planes(graph, to_metres(model.info, camera, inputs, network, memory), camera)
+    if graph.for_cpu:
+        quicken(graph, model)
     ports = {tensor.name: Port("counts") for tensor in graph.inputs} | graph.settings
     update = {"inputs": ports, "outputs": RESULTS | _EXTRAS, "sensor": sensor}
     return model.info.model_copy(update=update)

@@ -19,21 +19,14 @@ KNOT_PIXELS = 8
 
 
 def corners(plane: Planes) -> tuple[Planes, Planes, Planes, Planes]:
-    """Each cell's pixels, in reading order. An odd side is mirrored out by one."""
-    height, width = plane.shape
-    if height % 2:
-        plane = np.concatenate([plane, plane[-2:, :][:1, :]])
-    if width % 2:
-        plane = np.concatenate([plane, plane[:, -2:][:, :1]], axis=1)
-    rows, columns = math.ceil(height / 2), math.ceil(width / 2)
-    # One transposition is quicker than slices with a step.
-    parted = plane.reshape(2 * rows * columns, 2).transpose(1, 0).reshape(2 * rows, 2 * columns)
-    left, right = parted[:rows, :columns], parted[rows:, :columns]
-    return left, right, parted[:rows, columns:], parted[rows:, columns:]
+    """Each cell's pixels, in reading order."""
+    (a, b), (c, d) = map(alternate_columns, _alternate_rows(_in_whole_cells(plane)))
+    return a, b, c, d
 
 
 def cell_mean(plane: Planes) -> Planes:
-    return reduce(np.add, corners(plane)) * (1 / CELL_PIXELS)
+    pairs = np.add(*_alternate_rows(_in_whole_cells(plane)))
+    return np.add(*alternate_columns(pairs)) * (1 / CELL_PIXELS)
 
 
 def enlarged(cells: Planes, size: Sequence[int]) -> Planes:
@@ -103,6 +96,28 @@ def convolved(values: Planes, kernel: Floats) -> Planes:
         return np.einsum("ijkl,kl->ij", windows, kernel[::-1, ::-1])
     taps = mirrored.graph.constant(kernel[None, None, ::-1, ::-1])
     return mirrored.as_picture("Conv", values.shape, taps)
+
+
+def _in_whole_cells(plane: Planes) -> Planes:
+    """An odd side is mirrored out by one."""
+    if plane.shape[0] % 2:
+        plane = np.concatenate([plane, plane[-2:, :][:1, :]])
+    if plane.shape[1] % 2:
+        plane = np.concatenate([plane, plane[:, -2:][:, :1]], axis=1)
+    return plane
+
+
+def _alternate_rows(plane: Planes) -> tuple[Planes, Planes]:
+    height, width = plane.shape
+    paired = plane.reshape(height // 2, 2 * width)
+    return paired[:, :width], paired[:, width:]
+
+
+def alternate_columns(plane: Planes) -> tuple[Planes, Planes]:
+    """A transposition is quicker than slices with a step."""
+    height, width = plane.shape
+    parted = plane.reshape(height * width // 2, 2).transpose(1, 0).reshape(2 * height, width // 2)
+    return parted[:height, :], parted[height:, :]
 
 
 def _tents(pixels: int) -> Floats:
