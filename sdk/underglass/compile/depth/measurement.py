@@ -9,6 +9,7 @@ import numpy as np
 
 from underglass.camera.depth import TofCamera
 from underglass.compile.depth.arrivals import arrival
+from underglass.compile.depth.crosstalk import Drift
 from underglass.compile.depth.light import Light, Phasor, noise_variance
 from underglass.compile.depth.memory import Memory
 from underglass.compile.depth.motion import accumulated, is_torn
@@ -19,8 +20,8 @@ from underglass.phase import Planes, ambiguity_range, centred, to_turns, unwrap
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    phasors: list[Planes]
-    """(2, H, W) for each frequency: the real part and the imaginary, 0 where invalid."""
+    phasors: list[Phasor]
+    """For each frequency, (H, W) counts, 0 where invalid."""
     frequencies_hz: tuple[Any, ...]
     """The sensor's, or for a camera's depth, one that is low enough to hold it."""
     valid: Planes
@@ -32,8 +33,7 @@ class Measurement:
     """False for a model that does not give its noise. Its results stay as they were released."""
     certainty: Planes
     """From 0 to 1: whether the crosstalk's strength was measured."""
-    drift: Planes
-    """The share by which the crosstalk that was taken away may be wrong."""
+    drift: Drift
     ray_lengths: Planes | None
     """What Z depth was multiplied by, if it was."""
 
@@ -55,7 +55,7 @@ class Measurement:
                 frame.frequencies_hz, frame.phasors, noises, strict=True
             )
         ]
-        valid, certainty, drift = frame.valid, 0, 0
+        valid, certainty, drift = frame.valid, 0, Drift(0, 0)
         if is_checked and frame.imbalances:
             pairs = zip(frame.imbalances, lights, strict=True)
             torn = reduce(np.maximum, (is_torn(x, y.scene, y.variance, valid) for x, y in pairs))
@@ -75,9 +75,8 @@ class Measurement:
             if camera.calibration:
                 scenes = [_at_frequency(scenes[0], frame.depth, lights[0].period, frame.network_hz)]
             hertz = (frame.network_hz,)
-        phasors = [np.stack(list(scene)) for scene in scenes]
         return cls(
-            phasors,
+            scenes,
             hertz,
             valid,
             frame.saturated,
@@ -101,4 +100,4 @@ class Measurement:
 def _at_frequency(scene: Phasor, depth: Planes, period: float, hertz: Planes) -> Phasor:
     """A corrected phasor, in the wrap that is nearest to the camera's own depth."""
     depth = depth + centred(to_turns(*scene) - depth * (1 / period)) * period
-    return Phasor.polar(depth / ambiguity_range(hertz)).times(np.sqrt(scene.energy()))
+    return Phasor.polar(depth, ambiguity_range(hertz)).times(np.sqrt(scene.energy()))
