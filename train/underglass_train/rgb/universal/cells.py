@@ -77,6 +77,10 @@ def to_coarse(cells: Tensor) -> Tensor:
     return mixed(cells.new_full((1, samples), 1 / samples), cells, groups=3)
 
 
+def grey(planes: Tensor) -> Tensor:
+    return planes.mean(1, keepdim=True)
+
+
 def grey_samples(half: Tensor) -> Tensor:
     """The mean of the colours, for each of a cell's four samples at half size."""
     return mixed(torch.eye(4, device=half.device).repeat(1, 3) / 3, half)

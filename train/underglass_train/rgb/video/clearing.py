@@ -11,6 +11,7 @@ from underglass_train.rgb.layers import resize
 from underglass_train.rgb.unet import Projection
 from underglass_train.rgb.universal.cells import (
     View,
+    grey,
     local_mean,
     shade,
     times_colours,
@@ -49,7 +50,7 @@ class Clearing(nn.Module):
     def forward(self, view: View, flare: Flare) -> Cleared:
         cast = functional.pixel_unshuffle(flare.light, 2).relu()
         sources = functional.pixel_unshuffle(in_frame(flare.sources, 2), 2)
-        brightest = functional.max_pool2d(to_coarse(sources).mean(1, keepdim=True), 5, 1, 2)
+        brightest = functional.max_pool2d(grey(to_coarse(sources)), 5, 1, 2)
         lamps = (sources / (_LEAST_LAMP * brightest).clamp_min(1.0)).minimum(view.half_clipped)
         rest, hidden = (view.half - cast).clamp_min(_DARKEST), (4 * view.half_clipped).clamp_max(1)
 
@@ -59,10 +60,10 @@ class Clearing(nn.Module):
         doubt = ((rough + 0.002) / _ROUGH).log()
         lit = to_coarse(lamps)
         clues = [0.5 * doubt + 1, shade(level), shade(to_coarse(rest).relu()), view.coarse_clipped]
-        clues = torch.cat([*clues, lit, local_mean(lit.mean(1, keepdim=True))], 1)
+        clues = torch.cat([*clues, lit, local_mean(grey(lit))], 1)
         sure, fine = (3 * self.judge(flare.features, clues)).split([3, 1], dim=1)
         sureness = (sure - 2 * doubt).sigmoid()
-        detail = (fine - 2 * doubt.mean(1, keepdim=True)).sigmoid()
+        detail = (fine - 2 * grey(doubt)).sigmoid()
 
         clear = 1 - hidden
         around = _around(sureness * to_coarse(rest * clear), sureness * to_coarse(clear))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from underglass_train.rgb.layers import resize
-from underglass_train.rgb.universal.cells import enlarged, local_mean
+from underglass_train.rgb.universal.cells import enlarged, grey, local_mean
 from underglass_train.rgb.universal.spreading import Spreader
 
 MARGIN = 12
@@ -43,7 +43,7 @@ def pull_of(rest: Tensor, captured: Tensor, clear: Tensor) -> Tensor:
 
     `clear` is 0 where a pixel is clipped.
     """
-    scale = clear / (captured.mean(1, keepdim=True).relu() + 0.02).sqrt()
+    scale = clear / (grey(captured).relu() + 0.02).sqrt()
     near = _against_edges(rest, scale, _NEAR)
     share = functional.avg_pool2d(clear, 2)
     coarse = functional.avg_pool2d(rest * clear, 2) / (share + 1e-3)
@@ -58,9 +58,9 @@ def slopes_of(
 ) -> Slopes:
     """`lamps` and `drift` are the guess, at half size with the margin, as `earlier_size` is."""
     of_light, of_drift = kernels.trace(with_margin(pull, 2))
-    of_light = (of_light + 2 * (of_drift * drift).mean(1, keepdim=True)) * lamps
-    weight = lamps.mean(1, keepdim=True)
-    fine = of_light.mean(1, keepdim=True) / (weight + 1e-5)
+    of_light = (of_light + 2 * grey(of_drift * drift)) * lamps
+    weight = grey(lamps)
+    fine = grey(of_light) / (weight + 1e-5)
     size = (earlier_size * earlier_size).lerp(fine * fine, 1 - _SIZE_MEMORY).sqrt() + _LEAST_SIZE
     parts = of_light, of_drift * weight, size * weight
     near = local_mean(torch.cat([functional.avg_pool2d(part, 2) for part in parts], 1))

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from underglass_train.rgb.layers import resize
-from underglass_train.rgb.universal.cells import local_mean
+from underglass_train.rgb.universal.cells import grey, local_mean
 
 _POOLED_PIXELS = 8
 _FASTEST = 2.0
@@ -16,8 +16,8 @@ _WHOLE_FRAME_SHARE = 0.1
 
 def flow_between(before: Tensor, now: Tensor) -> Tensor:
     """Lucas and Kanade's flow, across and down in pixels, from two frames at quarter size."""
-    grey = torch.cat([frame.mean(1, keepdim=True) for frame in (before, now)], 1)
-    before, now = local_mean(functional.avg_pool2d(grey, 2)).chunk(2, dim=1)
+    pair = torch.cat([grey(frame) for frame in (before, now)], 1)
+    before, now = local_mean(functional.avg_pool2d(pair, 2)).chunk(2, dim=1)
     wide = functional.pad(before + now, (1, 1, 1, 1), mode="replicate")
     across = (wide[:, :, 1:-1, 2:] - wide[:, :, 1:-1, :-2]) / 4
     down = (wide[:, :, 2:, 1:-1] - wide[:, :, :-2, 1:-1]) / 4
@@ -28,7 +28,7 @@ def flow_between(before: Tensor, now: Tensor) -> Tensor:
     xx, xy, yy, x, y = (sums + _WHOLE_FRAME_SHARE * sums.mean((2, 3), keepdim=True)).chunk(5, 1)
     xx, yy = (part + 0.01 * (xx + yy) + 1e-6 for part in (xx, yy))
     flow = torch.cat([yy * x - xy * y, xx * y - xy * x], 1) / (xx * yy - xy * xy)
-    return resize(_POOLED_PIXELS * flow.clamp(-_FASTEST, _FASTEST), grey.shape[2:])
+    return resize(_POOLED_PIXELS * flow.clamp(-_FASTEST, _FASTEST), pair.shape[2:])
 
 
 def moved(planes: Tensor, flow: Tensor) -> Tensor:

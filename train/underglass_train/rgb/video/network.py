@@ -40,14 +40,8 @@ from underglass_train.rgb.universal.cells import (
 from underglass_train.rgb.universal.spreading import Spreader
 from underglass_train.rgb.video.clearing import Clearing
 from underglass_train.rgb.video.evidence import MARGIN
-from underglass_train.rgb.video.flare import (
-    FEATURES,
-    SIGN_CHANNELS,
-    Flare,
-    FlareRound,
-    Lamps,
-    flare_kernels,
-)
+from underglass_train.rgb.video.flare import FEATURES, Flare, FlareRound, flare_kernels
+from underglass_train.rgb.video.lamps import SIGN_CHANNELS, Lamps, recalled
 from underglass_train.rgb.video.steadying import (
     Steadied,
     Steadying,
@@ -172,8 +166,8 @@ class VideoUcmNet(PanelNetwork):
         # Only many rounds in a row can teach the flare stage, so the picture's loss leaves it be.
         with torch.no_grad():
             view = self.resample.view(steadied.cells.detach(), overflow)
-            remembered = state["lamps"], state["signs"], seen
-            flare = self.flare(view, panel, kernels, remembered, going_on)
+            lamps = recalled(view, state["lamps"], state["signs"], seen, going_on)
+            flare = self.flare(view, panel, kernels, lamps)
         state = {
             "lamps": flare.lamps,
             "signs": flare.signs,

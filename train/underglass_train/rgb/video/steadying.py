@@ -16,7 +16,7 @@ from underglass_calibration.panel.inverting.operands import (
     noise_in,
 )
 from underglass_train.rgb.layers import conv, exact_conv
-from underglass_train.rgb.universal.cells import TOE, times_colours, to_coarse
+from underglass_train.rgb.universal.cells import TOE, grey, times_colours, to_coarse
 
 NOISE_LEVELS = (0.03, 0.25)
 """The noise is the logarithm of its variance at these two levels, and a line through them."""
@@ -93,9 +93,9 @@ class Steadying(nn.Module):
         difference = past - cells
         share = 1 + 1 / frames.clamp_min(1.0)
         has_past = frames.clamp_max(1.0)
-        change = _grey(to_coarse(difference * difference)) / share * has_past
-        grain = _grey(exact_conv(cells, self.get_buffer("chequers")).square())
-        level = _grey(coarse).log()
+        change = grey(to_coarse(difference * difference)) / share * has_past
+        grain = grey(exact_conv(cells, self.get_buffer("chequers")).square())
+        level = grey(coarse).log()
         heard = self._noise(level, grain, change, has_past)
         noise = heard + _NOISE_MEMORY * _mean(has_past) * (noise - heard)
         log_variance = _at_level(_sharpened(noise.detach(), told), level)
@@ -103,7 +103,7 @@ class Steadying(nn.Module):
         variance = log_variance.exp() + _LEAST_VARIANCE
         shift = to_coarse(difference) * (CELL / (variance * share).sqrt())
         surprise = (change / variance + 0.1).log().clamp_max(6.0)
-        moved = (_grey(shift * shift) + 0.3).log().clamp_max(8.0)
+        moved = (grey(shift * shift) + 0.3).log().clamp_max(8.0)
         clues = [
             0.5 * surprise,
             0.3 * moved,
@@ -166,10 +166,6 @@ def _at_level(noise: Tensor, log_level: Tensor | float) -> Tensor:
 def at_new_exposure(average: Tensor, clipped: Tensor, brightening: Tensor) -> Tensor:
     """What was clipped stays so, whatever the exposure does."""
     return times_colours(average, brightening + (1 - brightening) * (4 * clipped).clamp_max(1.0))
-
-
-def _grey(planes: Tensor) -> Tensor:
-    return planes.mean(1, keepdim=True)
 
 
 def _mean(planes: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from underglass_train.rgb.universal.motion import Motion
 from underglass_train.rgb.universal.simulator import Clip, operands_in
 from underglass_train.rgb.universal.task import RoomTask, batch_of
 from underglass_train.rgb.video.evidence import MARGIN
+from underglass_train.rgb.video.lamps import recalled
 from underglass_train.rgb.video.losses import ROUNDS, WEIGHTS, flare_losses, steadying_losses
 from underglass_train.rgb.video.network import STATE, VideoUcmNet, carried
 from underglass_train.rgb.video.steadying import continuity
@@ -121,8 +122,8 @@ class ClipTask(RoomTask):
         kernels = network.kernels(batch["captured"][0], panel)
         lamps, signs, seen, rounds = batch["lamps"], batch["signs"], batch["before"][:, :3], []
         for view in itertools.islice(itertools.cycle(views), ROUNDS):
-            going_on = continuity(view.coarse + TOE, seen)
-            rounds.append(network.flare(view, panel, kernels, (lamps, signs, seen), going_on))
+            past = recalled(view, lamps, signs, seen, continuity(view.coarse + TOE, seen))
+            rounds.append(network.flare(view, panel, kernels, past))
             lamps, signs, seen = rounds[-1].lamps, rounds[-1].signs, view.coarse + TOE
         state = {"lamps": lamps, "signs": signs, "before": seen.repeat(1, 2, 1, 1)}
         return state, flare_losses(rounds, views[-1], batch), {}
