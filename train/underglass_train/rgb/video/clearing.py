@@ -45,7 +45,8 @@ class Clearing(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.judge = Projection(FEATURES + 16, 4, zeroed=True)
+        self.judge = Projection(FEATURES + 20, 4, zeroed=True)
+        self.standing = Projection(2, 4, zeroed=True)
 
     def forward(self, view: View, flare: Flare) -> Cleared:
         cast = functional.pixel_unshuffle(flare.light, 2).relu()
@@ -60,8 +61,9 @@ class Clearing(nn.Module):
         doubt = ((rough + 0.002) / _ROUGH).log()
         lit = to_coarse(lamps)
         clues = [0.5 * doubt + 1, shade(level), shade(to_coarse(rest).relu()), view.coarse_clipped]
-        clues = torch.cat([*clues, lit, local_mean(grey(lit))], 1)
-        sure, fine = (3 * self.judge(flare.features, clues)).split([3, 1], dim=1)
+        clues = torch.cat([*clues, lit, local_mean(grey(lit)), flare.fit], 1)
+        judged = self.judge(flare.features, clues, shift=self.standing(flare.standing))
+        sure, fine = (3 * judged).split([3, 1], dim=1)
         sureness = (sure - 2 * doubt).sigmoid()
         detail = (fine - 2 * grey(doubt)).sigmoid()
 

@@ -38,6 +38,17 @@ class Slopes(NamedTuple):
     """What the fine slope has lately been, by which all are divided. It spans powers of ten."""
 
 
+class Fit(NamedTuple):
+    """How well a flare explains the capture, as far as its own edges show it."""
+
+    misfit: Tensor
+    """The share by which each colour is too weak in each place."""
+    remaining: Tensor
+    """The logarithm of the remainder's edges over the flare's, where the flare has any."""
+    overall: Tensor
+    """(N, 1, 1, 1): the same for the whole frame."""
+
+
 def pull_of(rest: Tensor, captured: Tensor, clear: Tensor) -> Tensor:
     """Where more flare would take edges out of `rest`, which is (N, 3, H, W), at half size.
 
@@ -73,11 +84,17 @@ def slopes_of(
     )
 
 
-def misfit_of(rest: Tensor, flare: Tensor, clear: Tensor) -> Tensor:
-    """The share by which the flare is too weak in each place, as far as its own edges show it."""
+def fit_of(rest: Tensor, flare: Tensor, clear: Tensor) -> Fit:
+    """All are at quarter size. `clear` is 0 where a cell is clipped."""
     left, lobes = ((planes - local_mean(planes)) * clear for planes in (rest, flare))
-    energy = local_mean(lobes * lobes + 0.2 * left * left) + 1e-5
-    return (local_mean(left * lobes) / energy).clamp(-1.0, 1.0)
+    products = torch.cat([left * lobes, left * left, lobes * lobes], 1)
+    shared, left, lobes = local_mean(products).chunk(3, dim=1)
+    misfit = (shared / (lobes + 0.2 * left + 1e-5)).clamp(-1.0, 1.0)
+    left, lobes = grey(left) + 1e-5, grey(lobes)
+    weight = lobes / (lobes + 1e-3)
+    remaining = weight * (left / (lobes + 1e-5)).log()
+    overall = remaining.mean((2, 3), keepdim=True) / (weight.mean((2, 3), keepdim=True) + 1e-3)
+    return Fit(misfit, remaining, overall)
 
 
 def with_margin(planes: Tensor, scale: int = 1, value: float = 0.0) -> Tensor:

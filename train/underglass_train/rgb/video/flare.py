@@ -19,13 +19,13 @@ from underglass_train.rgb.universal.spreading import Spreader
 from underglass_train.rgb.video.evidence import (
     MARGIN,
     continued,
+    fit_of,
     in_frame,
-    misfit_of,
     pull_of,
     slopes_of,
     with_margin,
 )
-from underglass_train.rgb.video.lamps import CLUES, Guess, Past, remembered, was_lit
+from underglass_train.rgb.video.lamps import CLUES, Guess, Past, mean_age, remembered, was_lit
 
 FEATURES = 32
 """What the round hands on, at quarter size."""
@@ -47,6 +47,10 @@ class Flare(NamedTuple):
     sources: Tensor
     """The lamps, with the margin."""
     features: Tensor
+    fit: Tensor
+    """Four planes at quarter size, which say how far to trust it in each place."""
+    standing: Tensor
+    """(N, 2, 1, 1): how well it fits overall, and how long the lamps have been known."""
     lamps: Tensor
     signs: Tensor
 
@@ -111,15 +115,17 @@ class FlareRound(nn.Module):
             slopes = slopes_of(pull, sources, drift, kernels, past.lamps.slope_size)
             coarse = functional.avg_pool2d(flare, 2).relu()
             rest = view.coarse - coarse
-            misfit = misfit_of(rest, coarse, (1 - 4 * view.coarse_clipped).relu())
-            remainder = torch.cat([rest / (view.coarse + coarse + 0.02), grey(misfit)], 1)
+            fit = fit_of(rest, coarse, (1 - 4 * view.coarse_clipped).relu())
+            remainder = torch.cat([rest / (view.coarse + coarse + 0.02), grey(fit.misfit)], 1)
         is_lit = with_margin(any_clipped, 2) + outside
         state = remembered(past, guess, light, is_lit, slopes, with_margin(remainder))
 
         # A kernel that was measured badly is too strong in some places, and too weak in others.
         strength, refit = (in_frame(x).tanh() for x in (decided.strength, decided.refit))
-        flare = flare * enlarged(1 + 0.5 * strength + refit * misfit)
-        return Flare(flare, sources, in_frame(features), *state)
+        flare = flare * enlarged(1 + 0.5 * strength + refit * fit.misfit)
+        local = torch.cat([fit.misfit, 0.5 * fit.remaining], 1)
+        standing = torch.cat([fit.overall, 2 * mean_age(past.on_cells) - 1], 1)
+        return Flare(flare, sources, in_frame(features), local, standing, *state)
 
     def _stepped(self, past: Past, decided: _Decisions) -> Guess:
         old, was = past.on_cells, past.signs

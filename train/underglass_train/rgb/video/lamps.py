@@ -124,6 +124,12 @@ def was_lit(lamps: Lamps) -> Tensor:
     return (1.2 / _AGEING * lamps.age).clamp_max(1.0)
 
 
+def mean_age(lamps: Lamps) -> Tensor:
+    """Each sample counts by its light."""
+    aged, light = (x.mean((1, 2, 3), keepdim=True) for x in (lamps.light * lamps.age, lamps.light))
+    return aged / (light + 1e-4)
+
+
 def _clues_of(view: View, seen: Tensor, going_on: Continuity) -> Tensor:
     coarse = view.coarse.relu()
     changed = grey(shade(coarse) - shade(seen))

@@ -97,8 +97,9 @@ class VideoUcmNet(PanelNetwork):
         self.steady = Steadying()
         self.flare = FlareRound()
         self.clear = Clearing()
-        self.stem = Projection(2 * CHANNELS + 32 + FEATURES, width)
+        self.stem = Projection(2 * CHANNELS + 36 + FEATURES, width)
         self.traits = conv(8, width, 1)
+        self.standing = Projection(2, width, zeroed=True, step=3)
         self.encoder = Encoder(config.widths, config.encoder)
         self.context = Context(config)
         self.decoder = Decoder(config.widths, config.decoder)
@@ -188,11 +189,11 @@ class VideoUcmNet(PanelNetwork):
         noise = 0.3 * steadied.log_variance.detach() + 3
         lamps = grey_samples(cleared.lamps)
         clues = torch.cat(
-            [view.half_clipped, shade(cleared.cast), noise, lamps, 1 - cleared.sureness], 1
+            [view.half_clipped, shade(cleared.cast), noise, lamps, 1 - cleared.sureness, flare.fit],
+            1,
         )
-        features = self.stem(
-            shown, view.shown, clues, flare.features, shift=self.traits(panel.traits)
-        )
+        shift = self.traits(panel.traits) + self.standing(flare.standing)
+        features = self.stem(shown, view.shown, clues, flare.features, shift=shift)
         *skips, deepest = self.encoder(features)
         context, veil, coarse_uncertainty = self.context(deepest, shown)
         broad = resize(torch.cat([veil, coarse_uncertainty.float()], 1), shown.shape[2:])
