@@ -64,5 +64,5 @@ def test_lower_precisions_remember_as_well(precision):
 
 
 @pytest.mark.slow
-def test_a_frame_of_a_sequence_costs_seven_thousand_multiplications_a_pixel():
-    assert cost_of(lower(model(), Camera(1920, 1080))).multiply_adds < 7000 * 1920 * 1080
+def test_a_frame_of_a_sequence_costs_fourteen_billion_multiplications_at_1080p():
+    assert cost_of(lower(model(), Camera(1920, 1080))).multiply_adds < 14e9

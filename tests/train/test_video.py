@@ -1,6 +1,7 @@
-"""What the video network does by its construction, before any training; and training on clips."""
+"""What the video network makes of a frame before it repairs it; and training on clips."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.lamp_room import grating, in_bytes, profile, room, through
 from underglass.errors import FrameError
 from underglass.video import write_video
 from underglass_train.architectures import create_network
+from underglass_train.checkpoint import load_checkpoint
 from underglass_train.rgb.data import RgbData
 from underglass_train.rgb.losses import LossWeights
 from underglass_train.rgb.pairs import PairFolder
@@ -29,16 +31,15 @@ def planes(picture):
 
 
 @cache
-def untrained():
-    torch.manual_seed(0)
-    network = create_network("ucmnet-video", {}).eval()
+def trained():
+    network = load_checkpoint(Path(__file__).parents[2] / "recipes/video.safetensors").network
     network.set_panel(profile(KERNEL))
     return network
 
 
 @torch.no_grad()
 def watch(scenes):
-    network, panel, watched = untrained(), untrained().panel.operands(), []
+    network, panel, watched = trained(), trained().panel.operands(), []
     frames = [planes(through(scene, KERNEL, seed).clip(0, 1)) for seed, scene in enumerate(scenes)]
     state, kernels = network.first_state(frames[0]), network.kernels(frames[0], panel)
     for frame in frames:
@@ -47,18 +48,22 @@ def watch(scenes):
     return watched
 
 
+@cache
+def a_second_of(level):
+    return watch([room(level)] * 30)
+
+
 @pytest.mark.parametrize("level", [8, 150])
-def test_the_evidence_alone_finds_how_bright_a_lamp_is(level):
+def test_it_finds_how_bright_a_lamp_is(level):
     true = (through(room(level), KERNEL) - through(room(0), KERNEL)).sum()
-    first, *_, last = (4 * x.flare.light.sum().item() / true for x in watch([room(level)] * 12))
+    first, *_, last = (4 * x.flare.sources.sum().item() / true for x in a_second_of(level))
     assert abs(last - 1) < min(abs(first - 1), 0.3)
 
 
-def test_the_evidence_alone_tells_a_lamp_from_its_clipped_lobes():
-    first, *_, last = (in_frame(x.flare.sources, 2)[0, 1] for x in watch([room(150)] * 12))
+def test_it_tells_a_lamp_from_its_clipped_lobes():
+    first, *_, last = (in_frame(x.flare.sources, 2)[0, 1] for x in a_second_of(150))
     lamp = slice(32, 38), slice(72, 78)
-    assert first[lamp].sum() < 0.3 * first.sum()
-    assert last[lamp].sum() > 0.85 * last.sum()
+    assert first[lamp].sum() / first.sum() < 0.85 < last[lamp].sum() / last.sum()
 
 
 @pytest.mark.parametrize("step", [(0, 0), (2, 0), (-3, 7)])

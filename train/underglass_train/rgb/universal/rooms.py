@@ -27,6 +27,7 @@ _LAMPS = 8
 _UNLIT_SHARE = 0.2
 _FAINT_SHARE = 0.2
 """Frames whose lamps barely clip. Without them, the network takes every lamp for a bright one."""
+_BRIGHT = 25.0
 _FLAT_SHARE = 0.02
 _PAINTED_PICTURES = 24
 
@@ -63,6 +64,7 @@ class Rooms:
         self._figures = _stacked(figures(people, seed), device)
 
     def draw(self, draws: Draws, size: tuple[int, int], *, is_lit: bool = False) -> Layers:
+        """`is_lit` asks for bright lamps in every scene."""
         unlit = draws.chance(0 if is_lit else _UNLIT_SHARE)
         scene = photo = self._photo(draws, size)
         is_room = draws.chance(_PANORAMA_SHARE) & ~unlit
@@ -81,8 +83,12 @@ class Rooms:
         signals, colours = _signals(draws, size)
         scene = scene.lerp(colours, signals)
         steady = switched = torch.zeros_like(scene)
-        if not unlit.all():
-            steady, switched = (lamps * ~unlit for lamps in _lamps(draws, size))
+        if is_lit:
+            steady, switched = _lamps(draws, size, draws.log_uniform(_BRIGHT, PEAK))
+        elif not unlit.all():
+            faint, others = draws.log_uniform(0.8, 5), draws.log_uniform(4, PEAK)
+            level = torch.where(draws.chance(_FAINT_SHARE), faint, others)
+            steady, switched = (lamps * ~unlit for lamps in _lamps(draws, size, level))
         person = self._person(photo, draws, size) * (is_backlit | draws.chance(_PEOPLED_SHARE))
         layers = (scene + steady).clamp(0, PEAK), switched.clamp_max(PEAK), signals, person
         return Layers(*(layer.contiguous() for layer in layers))
@@ -181,7 +187,7 @@ def _signals(draws: Draws, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     return cover, spread(colours * 0.5 * 10 ** each())
 
 
-def _lamps(draws: Draws, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+def _lamps(draws: Draws, size: tuple[int, int], usual_level: Tensor) -> tuple[Tensor, Tensor]:
     """Bulbs, tubes and panels: those that stay lit, and those on a switch."""
     y, x = _pixels(size, draws.device)
     y, x = (
@@ -202,10 +208,7 @@ def _lamps(draws: Draws, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
     glow = draws.log_uniform(1e-4, 1e-2, _LAMPS) * draws.chance(0.25, _LAMPS)
     shapes = (-outside / edge).clamp_min(-25).sigmoid() + glow / (1 + (outside / short).square())
 
-    usual = torch.where(
-        draws.chance(_FAINT_SHARE), draws.log_uniform(0.8, 5), draws.log_uniform(4, PEAK)
-    )
-    level = usual * draws.log_uniform(0.25, 3, _LAMPS)
+    level = usual_level * draws.log_uniform(0.25, 3, _LAMPS)
     level = level.minimum(draws.log_uniform(1e4, 2e5, _LAMPS) / (math.pi * short * long))
     level = level * (draws.uniform(0, 1, _LAMPS) < draws.uniform(0.15, 1))
     warmth = draws.normal(0.2) + draws.normal(0.25, _LAMPS) + 0.1

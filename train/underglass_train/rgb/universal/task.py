@@ -126,7 +126,7 @@ class RoomTask(Task):
     def _clip(
         self, chance: random.Random, size: list[int], motion: Motion, *, is_lit: bool = False
     ) -> Clip:
-        """A lit one has lamps, and a panel that is known."""
+        """A lit one has bright lamps, and a panel that is known."""
         count = max(1, self._data.pixels_per_batch // math.prod(size))
         draws = Draws.seeded(chance.getrandbits(62), count, self._device)
         blind_share = 0 if is_lit else BLIND_SHARE

@@ -2,7 +2,7 @@
 
 Several clips play at once, and each step goes on with one of them, from the state that its last
 step left. So a step is short, and the network still meets state of any age. The flare stage has
-the most to learn, so some steps train it alone, on still scenes with lamps, which costs far less.
+the most to learn, so some steps train it alone, over more frames than a whole step could afford.
 """
 
 import itertools
@@ -34,7 +34,7 @@ _STEPS_OF_CLIPS = (2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 8, 10, 20)
 _STEPS_OF_STILLS = (3,)
 _STEPS_OF_FLARE = (1, 1, 2, 2, 2, 2, 3, 5)
 _STILL_SHARE, _FLARE_STILL_SHARE = 0.25, 0.7
-_LIT_SHARE = 0.5
+_LIT_SHARE = 0.4
 """Of the flare stage's clips. The others teach it where to do nothing."""
 _CUT_SHARE, _REPEATED_FRAME_SHARE = 0.1, 0.02
 
