@@ -60,9 +60,17 @@ class Clearing(nn.Module):
         rough = local_mean(to_coarse(_less(shown, level).abs()))
         doubt = ((rough + 0.002) / _ROUGH).log()
         lit = to_coarse(lamps)
-        clues = [0.5 * doubt + 1, shade(level), shade(to_coarse(rest).relu()), view.coarse_clipped]
-        clues = torch.cat([*clues, lit, local_mean(grey(lit)), flare.fit], 1)
-        judged = self.judge(flare.features, clues, shift=self.standing(flare.standing))
+        clues = [
+            0.5 * doubt + 1,
+            shade(level),
+            shade(to_coarse(rest).relu()),
+            view.coarse_clipped,
+            lit,
+            local_mean(grey(lit)),
+            flare.fit,
+        ]
+        standing = self.standing(flare.standing)
+        judged = self.judge(flare.features, torch.cat(clues, 1), shift=standing)
         sure, fine = (3 * judged).split([3, 1], dim=1)
         sureness = (sure - 2 * doubt).sigmoid()
         detail = (fine - 2 * grey(doubt)).sigmoid()
