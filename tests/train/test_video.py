@@ -17,9 +17,11 @@ from underglass_train.rgb.data import RgbData
 from underglass_train.rgb.losses import LossWeights
 from underglass_train.rgb.pairs import PairFolder
 from underglass_train.rgb.task import RgbTask
+from underglass_train.rgb.universal.cells import TOE
 from underglass_train.rgb.video.evidence import in_frame
 from underglass_train.rgb.video.following import flow_between, moved
 from underglass_train.rgb.video.network import STATE
+from underglass_train.rgb.video.steadying import continuity
 from underglass_train.rgb.video.task import ClipTask
 
 CPU = torch.device("cpu")
@@ -89,6 +91,21 @@ def test_a_still_scene_is_averaged_whatever_the_exposure_does(brightening):
         for clip in (scenes[-1:], scenes)
     )
     assert last < 0.65 * alone
+
+
+@pytest.mark.parametrize("level", [1, 0.05])
+def test_a_change_of_exposure_is_measured_in_dim_scenes_too(level):
+    before = functional.avg_pool2d(planes(level * room(0)), 4)
+    found = continuity(1.2 * before + TOE, before + TOE)
+    assert found.brightening.flatten().tolist() == pytest.approx([1.2] * 3, abs=0.025)
+
+
+@pytest.mark.parametrize("scale", [1, 6])
+def test_a_camera_that_turns_is_no_cut_at_any_size(scale):
+    scene = functional.interpolate(planes(room(0)), scale_factor=scale)
+    before, now = (functional.avg_pool2d(x, 4) + TOE for x in (scene, scene.roll(8 * scale, 3)))
+    assert continuity(now, before).same.item() == 1
+    assert continuity(now.flip(2), before).same.item() == 0
 
 
 def test_a_hand_leaves_no_trail():

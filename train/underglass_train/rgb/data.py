@@ -27,7 +27,7 @@ class RgbData(Section, frozen=True):
     people: tuple[DataPath, ...] = ()
     """For the universal network: folders of `*_depth.png`, each of a person or a hand at a wall."""
     flare_share: Share = 0.0
-    """For the network for video: the share of steps that train its flare stage alone."""
+    """For the network for video: the share of steps that train its flare stage. No others do."""
     pairs: DataPath | None = None
     validation: DataPath | None = None
     """Pairs that are only scored."""

@@ -45,7 +45,7 @@ class Frame(NamedTuple):
 
     captured: Tensor
     flare: Tensor
-    """What the lamps cast, at half size."""
+    """What the lamps cast, at half size, ahead of any processing by the camera."""
     scene: Tensor
     """With the margin."""
     signals: Tensor

@@ -93,7 +93,7 @@ def fit_of(rest: Tensor, flare: Tensor, clear: Tensor) -> Fit:
     left, lobes = grey(left) + 1e-5, grey(lobes)
     weight = lobes / (lobes + 1e-3)
     remaining = weight * (left / (lobes + 1e-5)).log()
-    overall = remaining.mean((2, 3), keepdim=True) / (weight.mean((2, 3), keepdim=True) + 1e-3)
+    overall = remaining.sum((2, 3), keepdim=True) / (weight.sum((2, 3), keepdim=True) + 5)
     return Fit(misfit, remaining, overall)
 
 

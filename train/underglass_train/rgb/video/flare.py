@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from underglass.vocabulary import Precision
-from underglass_calibration.panel.inverting.operands import PanelOperands
+from underglass_calibration.panel.inverting.operands import GAIN_TRAIT, PanelOperands
 from underglass_train.rgb.layers import conv, resize
 from underglass_train.rgb.unet import Projection, UNet
 from underglass_train.rgb.universal.cells import View, enlarged, grey
@@ -85,7 +85,7 @@ class FlareRound(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.read = Projection(CLUES, FEATURES)
-        self.traits = conv(8, FEATURES, 1)
+        self.traits = conv(GAIN_TRAIT, FEATURES, 1)
         self.body = UNet(_WIDTHS, _ENCODER, _DECODER)
         self.decide = Projection(FEATURES, sum(_DECISION_CHANNELS), zeroed=True)
         for layer in self.body.decoder.enlarge:  # Or they would begin by drawing chequers.
@@ -96,7 +96,8 @@ class FlareRound(nn.Module):
     def forward(
         self, view: View, panel: PanelOperands[Tensor], kernels: Spreader, past: Past
     ) -> Flare:
-        features = self.body(self.read(past.clues, shift=self.traits(panel.traits))).float()
+        traits = self.traits(panel.traits[:, :GAIN_TRAIT])
+        features = self.body(self.read(past.clues, shift=traits)).float()
         decided = _Decisions(*self.decide(features).contiguous().split(_DECISION_CHANNELS, dim=1))
         guess = self._stepped(past, decided)
 
@@ -144,7 +145,8 @@ class FlareRound(nn.Module):
         tint = tint + near_hue * was.near + wide_hue * of_colours
         drift = 0.95 * was.drift + of_drift * of_drifts + 0.05 * decided.nudge_drift
         return Guess(
-            level.clamp(*_LEVELS),
+            # A lamp that is missed lies on the floor, and must still be pulled up from there.
+            level + (level.clamp(*_LEVELS) - level).detach(),
             (tint - grey(tint)).clamp(-3.0, 3.0),
             drift.clamp(-3.0, 3.0),
             decided.notes.tanh(),

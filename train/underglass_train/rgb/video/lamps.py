@@ -126,8 +126,8 @@ def was_lit(lamps: Lamps) -> Tensor:
 
 def mean_age(lamps: Lamps) -> Tensor:
     """Each sample counts by its light."""
-    aged, light = (x.mean((1, 2, 3), keepdim=True) for x in (lamps.light * lamps.age, lamps.light))
-    return aged / (light + 1e-4)
+    aged, light = (x.sum((1, 2, 3), keepdim=True) for x in (lamps.light * lamps.age, lamps.light))
+    return aged / (light + 4)
 
 
 def _clues_of(view: View, seen: Tensor, going_on: Continuity) -> Tensor:

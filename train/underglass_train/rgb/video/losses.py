@@ -26,6 +26,8 @@ WEIGHTS = {
 }
 _UNSEEN_FLARE_DB, _UNSEEN_FLICKER_DB = 40.0, 48.0
 _UNSEEN_FLARE = 0.003
+_ROOT_OF_NOTHING = 0.035
+"""A little above the least light that the flare stage can give."""
 ROUNDS = 6
 _JUDGED_ROUNDS = {0: 0.1, 4: 0.3, 5: 0.6}
 
@@ -71,7 +73,7 @@ def _lamp_losses(found: Tensor, view: View, batch: Batch) -> dict[str, Tensor]:
     # Poisson's deviance of the roots: it pulls on a lamp that is missed, however far down that is.
     outside = with_margin(torch.zeros_like(view.coarse[:, :1]), value=1.0)
     found = (found + 1e-6).log() / 2
-    root = true.sqrt() + 0.01
+    root = true.sqrt() + _ROOT_OF_NOTHING
     deviance = (found.exp() - root - root * (found - root.log())) * outside * is_known
     margin = deviance.sum((1, 2, 3)) / ((root * outside).sum((1, 2, 3)) + 200)
     return {

@@ -16,17 +16,18 @@ from underglass_calibration.panel.inverting.operands import (
     noise_in,
 )
 from underglass_train.rgb.layers import conv, exact_conv
-from underglass_train.rgb.universal.cells import TOE, grey, times_colours, to_coarse
+from underglass_train.rgb.universal.cells import DARKEST, TOE, grey, times_colours, to_coarse
 
 NOISE_LEVELS = (0.03, 0.25)
 """The noise is the logarithm of its variance at these two levels, and a line through them."""
 _USUAL_NOISE = -10.0
 _LEAST_VARIANCE = 1e-7
 _NOISE_MEMORY = 0.8
-_MOST_FRAMES = 12.0
-"""The average is never steadier than the mean of so many, so that nothing lingers."""
+_MOST_KEPT = 12 / 13
+"""Of the last average, so that nothing lingers. That is as steady as the mean of 25 frames."""
 _CUT = (0.15, 0.25)
 """Between these mean relative changes, a frame passes from the same scene to another."""
+_CUT_GRID = 20
 _EXPOSURE_TOLERANCES = (0.08, 0.02)
 
 
@@ -40,16 +41,27 @@ class Continuity(NamedTuple):
 def continuity(now: Tensor, before: Tensor) -> Continuity:
     """From two frames at quarter size, with the toe."""
     now, before = (functional.avg_pool2d(frame, 4) for frame in (now, before))
-    change = (now / (before + 1e-5)).log()
-    is_sound = (10 * (0.9 - now.maximum(before))).clamp(0.0, 1.0)
+    light, earlier = ((frame - TOE).relu() + 5e-4 for frame in (now, before))
+    change = (light / earlier).log()
+    is_sound = (10 * (0.9 - now.maximum(before))).clamp(0.0, 1.0) * earlier / (earlier + TOE)
     # What moves must not count, so the second pass trusts only what is near the first's answer.
     typical = torch.zeros_like(change[:, :, :1, :1])
     for tolerance in _EXPOSURE_TOLERANCES:
         weights = is_sound / (1 + ((change - typical) / tolerance).square()).square()
-        typical = _mean(weights * change) / (_mean(weights) + 1e-4)
+        typical = _mean(weights * change) / (_mean(weights) + 1e-6)
+    now, before = _on_grid(now), _on_grid(before)
     apart = ((now - before).abs() / (now + before)).mean((1, 2, 3), keepdim=True)
     same = ((_CUT[1] - apart) / (_CUT[1] - _CUT[0])).clamp(0.0, 1.0)
     return Continuity(same, typical.clamp(-0.3, 0.3).exp())
+
+
+def _on_grid(planes: Tensor) -> Tensor:
+    """The same few means at any size, so that a camera's turn looks no more like a cut in HD."""
+    knots = torch.arange(_CUT_GRID, device=planes.device) + 0.5
+    places = ((torch.arange(side, device=planes.device) + 0.5) / side for side in planes.shape[2:])
+    tents = ((1 - (_CUT_GRID * x - knots[:, None]).abs()).relu() + 1e-4 for x in places)
+    down, across = (tent / tent.sum(1, keepdim=True) for tent in tents)
+    return down @ planes @ across.T
 
 
 class Steadied(NamedTuple):
@@ -115,11 +127,11 @@ class Steadying(nn.Module):
         # Far beyond the noise, nothing that is learnt can hold the gate open.
         openness = 4 - 3 * surprise.relu() - (moved - 1).relu()
         openness = openness + 6 * self.gate(torch.cat(clues, 1)).float().tanh()
-        kept = openness.sigmoid() * frames / (frames + 1)
+        kept = openness.sigmoid() * (frames / (frames + 1)).clamp_max(_MOST_KEPT)
         frames = 1 / ((1 - kept).square() + kept.square() / frames.clamp_min(1.0))
         return Steadied(
             cells + kept * difference,
-            frames.clamp_max(_MOST_FRAMES),
+            frames,
             noise,
             log_variance - frames.log(),
         )
@@ -165,7 +177,8 @@ def _at_level(noise: Tensor, log_level: Tensor | float) -> Tensor:
 
 def at_new_exposure(average: Tensor, clipped: Tensor, brightening: Tensor) -> Tensor:
     """What was clipped stays so, whatever the exposure does."""
-    return times_colours(average, brightening + (1 - brightening) * (4 * clipped).clamp_max(1.0))
+    scale = brightening + (1 - brightening) * (4 * clipped).clamp_max(1.0)
+    return (times_colours(average - TOE, scale) + TOE).clamp_min(DARKEST)
 
 
 def _mean(planes: Tensor) -> Tensor:

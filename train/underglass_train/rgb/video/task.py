@@ -1,8 +1,8 @@
 """Training on clips, a few frames at a time.
 
 Several clips play at once, and each step goes on with one of them, from the state that its last
-step left. So a step is short, and the network still meets state of any age. The flare stage has
-the most to learn, so some steps train it alone, over more frames than a whole step could afford.
+step left. So a step is short, and the network still meets state of any age. The flare stage learns
+only from many frames in a row, so it has steps of its own, which train nothing else.
 """
 
 import itertools
@@ -36,7 +36,7 @@ _STEPS_OF_FLARE = (1, 1, 2, 2, 2, 2, 3, 5)
 _STILL_SHARE, _FLARE_STILL_SHARE = 0.25, 0.7
 _LIT_SHARE = 0.4
 """Of the flare stage's clips. The others teach it where to do nothing."""
-_CUT_SHARE, _REPEATED_FRAME_SHARE = 0.1, 0.02
+_CUT_SHARE, _FIRST_FRAME_SHARE, _REPEATED_FRAME_SHARE = 0.1, 0.4, 0.02
 
 
 @dataclass
@@ -134,7 +134,10 @@ class ClipTask(RoomTask):
 
 def _picture_batch(playing: _Playing, chance: random.Random) -> Batch:
     frames = [next(playing.clip.frames)]
-    frames += frames if chance.random() < _REPEATED_FRAME_SHARE else [next(playing.clip.frames)]
+    # Only a step's last frame is judged, and that must sometimes be a clip's first.
+    if playing.batch is not None or playing.is_still or chance.random() > _FIRST_FRAME_SHARE:
+        is_repeated = chance.random() < _REPEATED_FRAME_SHARE
+        frames += frames if is_repeated else [next(playing.clip.frames)]
     return batch_of(playing.clip, frames) | {
         "noiseless": frames[-1].noiseless(),
         "is_video": frames[-1].captured.new_tensor(not playing.is_still),
