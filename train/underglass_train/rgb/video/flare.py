@@ -131,11 +131,11 @@ class FlareRound(nn.Module):
     def _stepped(self, past: Past, decided: _Decisions) -> Guess:
         old, was = past.on_cells, past.signs
         steps = 12 * self.get_buffer("usual_steps") * (2 * decided.steps - 2.4).sigmoid()
-        steps = steps * (1 - _EASING * grey(old.age))
-        fine, near, wide, near_hue, wide_hue, of_drift = steps.split(1, dim=1)
+        easing = 1 - _EASING * grey(old.age)
+        fine, near, wide, near_hue, wide_hue, of_drift = (easing * steps).split(1, dim=1)
         of_colours, of_drifts = was.wide.split([3, 2], dim=1)
 
-        broadly = near * grey(was.near) + wide * grey(of_colours) + 0.5 * decided.nudge
+        broadly = near * grey(was.near) + wide * grey(of_colours) + 0.5 * easing * decided.nudge
         level = past.level + fine * old.slope + broadly
         level = level.lerp(past.mean_level, (3 * decided.even_out - 4).sigmoid())
         kept = (2 * decided.keep + 3.3).sigmoid() * was_lit(old)
