@@ -135,7 +135,8 @@ def _float_model(source: "Model | Checkpoint") -> tuple[Model, Run]:
     from underglass_export.tracing import eager, network_to_model
 
     model, lit = with_gain(network_to_model(*source)), source.network.lit_panel
-    model = with_stored_kernel(model, source.network.panel_kernel)
+    if source.network.panel_kernel is not None:
+        model = with_stored_kernel(model, source.network.panel_kernel)
     return model if lit is None else with_leak(model, lit), eager(source.network)
 
 

@@ -69,6 +69,8 @@ def test_float_frames(sanitised):
 @pytest.mark.parametrize("sensor", SENSORS, ids=lambda sensor: sensor.dtype)
 def test_depth_is_pythons(sanitised, sensor):
     model = Model.load("tof") if sensor is SENSORS[0] else passthrough_model()
+    if sensor is SENSORS[0]:  # With no exposure, little of its dim scene would reach 0.7.
+        sensor = replace(sensor, exposure_us=400)
     panel, raw = calibration_of(sensor), capture(sensor)
     path = graph(with_sensor(model, sensor, panel), *SIZE)
     found = sanitised.exercise(path, raw, "min_confidence", 0.7).view(np.float32)
