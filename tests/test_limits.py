@@ -108,6 +108,7 @@ def test_a_full_disk_keeps_the_old_file_and_leaves_no_other(files, arguments):
     assert (output.read_bytes(), set(files.iterdir())) == (b"earlier", before)
 
 
+@pytest.mark.slow
 def test_a_killed_export_keeps_the_old_model(files):
     gain_model(panel="earlier").save("old.onnx")
     assert run("export model.onnx -o old.onnx", after=KILL_AT_FLUSH).returncode == -signal.SIGKILL

@@ -32,6 +32,7 @@ def known_share(depth, valid):
     return np.isfinite(depth)[valid].mean()
 
 
+@pytest.mark.slow
 def test_simulated_captures_behind_a_panel(shared, cli, tmp_path):
     folder, sensor = shared / "data" / "tof" / "behind-panel", tmp_path / "sensor.npz"
     captures = ("--open-air", folder / "open_air.npz", "--point", folder / "point.npz")

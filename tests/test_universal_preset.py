@@ -114,9 +114,11 @@ def lamp_set(request, shared, tmp_path_factory):
     return evaluate(folder / "m.onnx", data / "val")
 
 
+@pytest.mark.slow
 def test_every_picture_of_a_lamp_set_gains(lamp_set):
     assert min(each["psnr"] - each["input_psnr"] for each in lamp_set.files.values()) > 2
 
 
+@pytest.mark.slow
 def test_a_lamp_set_gains_what_is_aimed_at(lamp_set):
     assert lamp_set.mean["psnr"] > lamp_set.mean["input_psnr"] + 7

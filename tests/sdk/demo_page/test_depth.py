@@ -12,7 +12,7 @@ from tests.sdk.demos import running_demo
 from tests.sdk.tiny_depth import passing_depth_model
 
 expect = pytest.importorskip("playwright.sync_api").expect
-pytestmark = pytest.mark.usefixtures("browser")
+pytestmark = [pytest.mark.usefixtures("browser"), pytest.mark.slow]
 
 
 def test_generated_depth_has_a_scale_a_confidence_and_an_end(visit, tmp_path):

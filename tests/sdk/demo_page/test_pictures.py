@@ -17,7 +17,7 @@ from tests.sdk.tiny_models import gain_model, rgb_model
 from underglass.images import write_image
 
 expect = pytest.importorskip("playwright.sync_api").expect
-pytestmark = pytest.mark.usefixtures("browser")
+pytestmark = [pytest.mark.usefixtures("browser"), pytest.mark.slow]
 
 
 MARKUP_NAME = "<img src=x onerror=alert(1)> 测试.mp4"
