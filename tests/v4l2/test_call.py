@@ -40,19 +40,21 @@ def assert_restored_frames_arrive(page, launch, gstreamer):
     Path("build/install").symlink_to(gstreamer.prefix)
     export, modprobe, pipeline = lines(page, "export ", "sudo modprobe", "gst-launch")
     caps = f"video/x-raw,format=YUY2,width={width},height={height}"
-    grab = f"timeout 400 gst-launch-1.0 v4l2src num-buffers=1 device=/dev/video{{}} ! {caps} ! "
+    grab = f"timeout 400 gst-launch-1.0 v4l2src num-buffers=3 device=/dev/video{{}} ! {caps} ! "
     launch(f"""
-        {grab.format(0)} filesink location=in.raw
+        {grab.format(0)} multifilesink location=in.raw
         unset LD_LIBRARY_PATH GST_PLUGIN_PATH
         {export}
         {modprobe.removeprefix("sudo ")}
         {pipeline} &
         trap "kill $!; wait; rmmod v4l2loopback" EXIT
         until v4l2-ctl -d 10 --info | grep -q 'Video Capture'; do kill -0 $!; sleep 1; done
-        {grab.format(10)} filesink location=out.raw
+        {grab.format(10)} multifilesink location=out.raw
     """)
+    # Each file holds the last frame. v4l2loopback may hand a buffer on in whole pages.
     captured, shown = (
-        np.fromfile(name, np.uint8).reshape(height, width, 2) for name in ("in.raw", "out.raw")
+        np.fromfile(name, np.uint8, 2 * width * height).reshape(height, width, 2)
+        for name in ("in.raw", "out.raw")
     )
     assert_within_a_level(shown, RgbRestorer("webcam.onnx").restore(captured))
 

@@ -20,7 +20,7 @@ def quicken(graph: CameraGraph, model: Model) -> None:
     """Rewrites a finished graph. The diffusion loop is written out, to be rewritten with it."""
     nodes, graph.nodes = graph.nodes, []
     for node in nodes:
-        is_loop = node.op_type == diffusion.FIXED
+        is_loop = node.op_type in diffusion.OPERATORS
         graph.nodes += inlined(node, diffusion.diffusion_body(node)) if is_loop else [node]
     sized = onnx.helper.make_model(graph.finished("depth"), opset_imports=model.proto.opset_import)
     try:
