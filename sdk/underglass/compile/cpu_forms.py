@@ -90,14 +90,19 @@ def _resize(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> lis
     return [form.op("Reshape", planes, larger)]
 
 
+def pooled_side(node: onnx.NodeProto, graph: StaticGraph) -> int:
+    """The side of the squares into which a pool cuts its whole input; or else 0."""
+    settings = attributes(node)
+    side = settings["kernel_shape"][0]
+    tiles = settings["kernel_shape"] == settings.get("strides") == [side, side]
+    tiles &= not any(settings.get("pads", ())) and set(settings.get("dilations", [1])) == {1}
+    return side if tiles and math.gcd(*graph.shape(node.input[0])[2:]) % side == 0 else 0
+
+
 def _average_pool(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
     """Whole squares of a few planes, as products that add neighbouring rows and then columns."""
-    (count, channels, height, width), settings = graph.shape(node.input[0]), attributes(node)
-    side = settings["kernel_shape"][0]
-    tiles = [side, side] == settings["kernel_shape"] == settings.get("strides")
-    if not tiles or any(settings.get("pads", ())) or height % side or width % side:
-        return []
-    if channels >= _BLOCK // 2:
+    (count, channels, height, width), side = graph.shape(node.input[0]), pooled_side(node, graph)
+    if not side or channels >= _BLOCK // 2:
         return []
     dtype, rows = graph.dtype(node.input[0]), form.reshape(node.input[0], -1, side, width)
     rows = form.op("MatMul", form.constant(np.ones((1, side)), dtype), rows)

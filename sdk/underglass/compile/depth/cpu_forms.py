@@ -1,13 +1,12 @@
 """A depth graph's nodes that ONNX Runtime runs slowly, as others that compute the same."""
 
-import math
-
 import onnx
 
 from underglass.compile import diffusion
 from underglass.compile.builder import FLOAT, GraphBuilder
 from underglass.compile.camera_graph import CameraGraph
 from underglass.compile.cells import attributes
+from underglass.compile.cpu_forms import pooled_side
 from underglass.compile.depth.windows import cell_mean
 from underglass.compile.simplifying import simplified
 from underglass.compile.static import UNFIXABLE, StaticGraph, inlined
@@ -39,12 +38,9 @@ def _form(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[
 
 def _pool(form: GraphBuilder, node: onnx.NodeProto, graph: StaticGraph) -> list[str]:
     """The means of one plane's squares, by halving it."""
-    settings, shape = attributes(node), graph.shape(node.input[0])
-    side = settings["kernel_shape"][0]
-    tiles = settings["kernel_shape"] == settings.get("strides") == [side, side]
-    tiles &= not any(settings.get("pads", ())) and set(settings.get("dilations", [1])) == {1}
+    side, shape = pooled_side(node, graph), graph.shape(node.input[0])
     is_plane = shape[:2] == [1, 1] and graph.element_type(node.input[0]) == FLOAT
-    if not (tiles and is_plane and side.bit_count() == 1 and math.gcd(*shape[2:]) % side == 0):
+    if not (is_plane and side.bit_count() == 1):
         return []
     plane = Traced(form, node.input[0], tuple(shape)).reshape(*shape[2:])
     for _ in range(side.bit_length() - 1):
