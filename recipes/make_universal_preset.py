@@ -13,6 +13,7 @@ import torch
 import typer
 
 from underglass import presets
+from underglass.compile.editing import holds
 from underglass.model_file import Model
 from underglass_calibration.int8.frames import MOST_FRAMES, Inputs
 from underglass_calibration.panel.inverting.operands import PREFIX
@@ -39,7 +40,8 @@ def main(
         ship_graph(checkpoint.network, output)
     exact = convert(checkpoint, "fp32")
     settings = ExportSettings(keep_fp16=keep_fp16, min_agreement=LEAST_AGREEMENT_DB)
-    rounded, report = convert_with_report(with_panel_inputs(exact), "int8", rooms(data), settings)
+    frames = [{k: x for k, x in f.items() if k == "image" or holds(exact, k)} for f in rooms(data)]
+    rounded, report = convert_with_report(with_panel_inputs(exact), "int8", frames, settings)
     print(report.agreement, list(report.layers.items())[:8], sep="\n")
     del rounded.proto.graph.input[len(exact.proto.graph.input) :]
     for model in (exact, convert(exact, "fp16"), rounded):

@@ -85,6 +85,7 @@ def test_the_shipped_graph_follows_a_checkpoints_own_weights_and_panel():
         for weight in network.parameters():
             weight *= 1.02
     frame = {"image": through(room(), KERNEL).clip(0, 1).transpose(2, 0, 1)[None].copy()}
+    frame |= info.blank_state(HEIGHT, WIDTH)
     found = Runner(network_to_model(network, info).proto)(frame)["restored"]
     assert found.shape == (1, 3, HEIGHT, WIDTH)
     np.testing.assert_allclose(found, eager(network)(frame)["restored"], atol=2e-3)

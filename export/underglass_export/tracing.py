@@ -42,8 +42,8 @@ def network_to_model(network: Network, info: ModelInfo) -> Model:
     _hold(model.graph, {_WEIGHTS + name: x for name, x in network.state_dict().items()})
     # Weights that are computed from other weights must fold, however large.
     onnxscript.optimizer.fold_constants(model, input_size_limit=MAX_MODEL_BYTES)
-    onnxscript.optimizer.remove_unused_nodes(model)
     _hold(model.graph, network.replaceable())
+    onnxscript.optimizer.remove_unused_nodes(model)
     _strip(model, info)
     return Model(attach_bodies(ir.to_proto(model)), info.model_copy(update={"precision": "fp32"}))
 
@@ -83,6 +83,8 @@ def _trace(network: Network, info: ModelInfo, *, bare: bool = False) -> onnx.Mod
             custom_translation_table={
                 torch.ops.aten.pixel_unshuffle.default: _pixel_unshuffle,
                 torch.ops.aten.gelu.default: _gelu,
+                torch.ops.aten.lerp.Scalar: _lerp,
+                torch.ops.aten.lerp.Tensor: _lerp,
             },
             opset_version=OPSET,
             optimize=False,
@@ -152,6 +154,13 @@ def _gelu(x: Any) -> Any:
     constants: list[Any] = [op.Constant(value_float=value) for value in (math.sqrt(2), 1.0, 0.5)]
     root, one, half = constants
     return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, root)), one)), half)
+
+
+def _lerp(start: Any, end: Any, share: Any) -> Any:
+    """In three passes. Torch's own form takes eight, to be exact in the last bit at both ends."""
+    if isinstance(share, float):
+        share = op.Constant(value_float=share)
+    return op.Add(start, op.Mul(op.Sub(end, start), share))
 
 
 def _name_and_tag(graph: ir.Graph, deployed: _Deployed) -> None:

@@ -87,7 +87,7 @@ def test_a_still_scene_is_averaged_whatever_the_exposure_does(brightening):
     scenes = [room(0) * brightening**frame for frame in range(8)]
     mean = planes(np.mean([through(scenes[-1], KERNEL, seed) for seed in range(20, 40)], 0))
     alone, last = (
-        (functional.pixel_shuffle(watch(clip)[-1].steadied.cells, 4) - 0.01 - mean).std()
+        (functional.pixel_shuffle(watch(clip)[-1].glance.steadied.cells, 4) - 0.01 - mean).std()
         for clip in (scenes[-1:], scenes)
     )
     assert last < 0.65 * alone
@@ -111,7 +111,9 @@ def test_a_camera_that_turns_is_no_cut_at_any_size(scale):
 def test_a_hand_leaves_no_trail():
     covered = room(0)
     covered[60:120, 100:140] = 0.5
-    last, alone = (watch(clip)[-1].view.coarse for clip in ([covered] * 6 + [room(0)], [room(0)]))
+    last, alone = (
+        watch(clip)[-1].glance.view.coarse for clip in ([covered] * 6 + [room(0)], [room(0)])
+    )
     assert (last - alone).abs().max() < 0.015
 
 
@@ -141,6 +143,36 @@ def test_a_step_trains_the_flare_or_the_rest_from_the_state_that_its_clip_left(
     assert torch.equal(first["panel.traits"], second["panel.traits"])
     assert second["before"].any()
     assert not first["before"].any()
+
+
+def test_rehearsals_train_the_repair_alone_on_matching_parts_of_earlier_frames(tmp_path):
+    profile(KERNEL).save(tmp_path / "panel.npz")
+    sizes = {"sizes": ((256, 192),), "pixels_per_batch": 1}
+    data = RgbData(panel=tmp_path / "panel.npz", flare_share=0.5, rehearsals=2, **sizes)
+    network = create_network("ucmnet-video", {})
+    task, trained = ClipTask(network, data, LossWeights(), CPU), []
+    for seed in range(6):
+        network.zero_grad()
+        task.loss(batch := task.batch(seed))["loss"].backward()
+        slopes = network.named_parameters()
+        trained.append({name.split(".")[0] for name, x in slopes if x.grad is not None})
+    repair = {"stem", "traits", "standing", "encoder", "context", "decoder", "head"}
+    assert trained == [repair | {"steady", "clear"}, repair, repair, {"flare"}, repair, repair]
+    assert batch["clean"].shape == (4, 3, 160, 192)
+    seen = functional.pixel_shuffle(batch["draft.captured"], 4) ** 2 - TOE
+    assert functional.avg_pool2d(seen - batch["captured"][0].clamp(0, 1), 4).abs().mean() < 0.003
+
+
+def test_decisions_that_run_past_their_limits_are_pulled_back(tmp_path):
+    profile(KERNEL).save(tmp_path / "panel.npz")
+    data = RgbData(
+        panel=tmp_path / "panel.npz", flare_share=1, sizes=((64, 64),), pixels_per_batch=1
+    )
+    network = create_network("ucmnet-video", {})
+    task, bias = ClipTask(network, data, LossWeights(), CPU), network.flare.decide.bias
+    bias.data.fill_(-100)
+    task.loss(task.batch(0))["loss"].backward()
+    assert (bias.grad < 0).all()
 
 
 def write_clip(path, levels):

@@ -28,6 +28,8 @@ class RgbData(Section, frozen=True):
     """For the universal network: folders of `*_depth.png`, each of a person or a hand at a wall."""
     flare_share: Share = 0.0
     """For the network for video: the share of steps that train its flare stage. No others do."""
+    rehearsals: float = Field(default=0.0, ge=0, le=16)
+    """For that network, on a CPU: steps on earlier frames after each other one. It takes 5 GB."""
     pairs: DataPath | None = None
     validation: DataPath | None = None
     """Pairs that are only scored."""

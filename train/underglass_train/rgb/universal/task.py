@@ -45,7 +45,7 @@ _NEARLY_CLIPPED = 0.95
 _SCAR = 0.04
 """A pixel that ends this much further from the truth than it began, in sRGB, is a scar."""
 # Beside the picture's own loss, which is in dB.
-_WEIGHTS = {"highlight_loss": 5.0, "signal_loss": 6.0, "scar_loss": 100.0}
+_WEIGHTS = {"highlight_loss": 5.0, "signal_loss": 9.0, "scar_loss": 100.0}
 
 
 class RoomTask(Task):

@@ -10,6 +10,7 @@ from underglass.vocabulary import Precision
 from underglass_train.rgb.layers import resize
 from underglass_train.rgb.unet import Projection
 from underglass_train.rgb.universal.cells import (
+    TOE,
     View,
     grey,
     local_mean,
@@ -28,7 +29,10 @@ _DARKEST = -0.05
 
 
 class Cleared(NamedTuple):
-    """The first three are (N, 12, h, w), at half size, and the others at quarter size."""
+    """The first three are (N, 12, h, w), at half size, and the next two at quarter size.
+
+    `ripples` and `swells` are in the units of the root of the light.
+    """
 
     cast: Tensor
     visible: Tensor
@@ -38,6 +42,12 @@ class Cleared(NamedTuple):
     sureness: Tensor
     detail: Tensor
     """How much of the capture's finest detail belongs to the scene."""
+    ripples: Tensor
+    """24 planes at half size: the fine pattern of what is visible, and then that of the flare."""
+    swells: Tensor
+    """Six planes: how far what is visible stands above its surroundings, and the flare's level."""
+    lit: Tensor
+    """`lamps`, for each cell."""
 
 
 class Clearing(nn.Module):
@@ -57,7 +67,8 @@ class Clearing(nn.Module):
 
         shown = cast.clamp_max(1.5)
         level = local_mean(to_coarse(shown))
-        rough = local_mean(to_coarse(_less(shown, level).abs()))
+        lobes = _less(shown, level)
+        rough = local_mean(to_coarse(lobes.abs()))
         doubt = ((rough + 0.002) / _ROUGH).log()
         lit = to_coarse(lamps)
         clues = [
@@ -76,19 +87,26 @@ class Clearing(nn.Module):
         detail = (fine - 2 * grey(doubt)).sigmoid()
 
         clear = 1 - hidden
-        around = _around(sureness * to_coarse(rest * clear), sureness * to_coarse(clear))
-        behind = times_colours(1 - lamps, around.relu())
+        around = surroundings(sureness * to_coarse(rest * clear), sureness * to_coarse(clear), 0.1)
+        around = around.relu()
+        behind = times_colours(1 - lamps, around)
         # A clipped pixel had at least as much light as the flare leaves of it.
         more = rest - behind
         visible = behind + times_colours(more + hidden * (-more).relu(), sureness)
-        return Cleared(cast, visible, lamps, sureness, detail)
+
+        root = (visible.relu() + TOE).sqrt()
+        mean = local_mean(to_coarse(root))
+        slope = 1 / (2 * mean + level)
+        ripples = torch.cat([_less(root, mean), times_colours(lobes, slope)], 1)
+        swells = torch.cat([mean - (around + TOE).sqrt(), level * slope], 1)
+        return Cleared(cast, visible, lamps, sureness, detail, ripples, swells, lit)
 
 
-def _around(total: Tensor, weight: Tensor) -> Tensor:
-    """A weighted mean, which reaches further where there is little weight nearby."""
+def surroundings(total: Tensor, weight: Tensor, usual: float) -> Tensor:
+    """A weighted mean, which reaches further where there is little weight, and ends at `usual`."""
     near = local_mean(torch.cat([total, weight], 1))
     total, weight = local_mean(functional.avg_pool2d(near, 4)).chunk(2, dim=1)
-    far = resize((total + 0.1 * 0.003) / (weight + 0.003), near.shape[2:])
+    far = resize((total + usual * 0.003) / (weight + 0.003), near.shape[2:])
     total, weight = local_mean(near).chunk(2, dim=1)
     return (total + 0.1 * far) / (weight + 0.1)
 

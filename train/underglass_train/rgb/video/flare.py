@@ -53,6 +53,8 @@ class Flare(NamedTuple):
     """(N, 2, 1, 1): how well it fits overall, and how long the lamps have been known."""
     lamps: Tensor
     signs: Tensor
+    decisions: Tensor
+    """What the U-Net said, before any limit. Only training reads it."""
 
 
 class _Decisions(NamedTuple):
@@ -98,7 +100,8 @@ class FlareRound(nn.Module):
     ) -> Flare:
         traits = self.traits(panel.traits[:, :GAIN_TRAIT])
         features = self.body(self.read(past.clues, shift=traits)).float()
-        decided = _Decisions(*self.decide(features).contiguous().split(_DECISION_CHANNELS, dim=1))
+        decisions = self.decide(features).contiguous()
+        decided = _Decisions(*decisions.split(_DECISION_CHANNELS, dim=1))
         guess = self._stepped(past, decided)
 
         clipped = (4 * functional.pixel_shuffle(view.half_clipped, 2)).clamp_max(1.0)
@@ -126,7 +129,7 @@ class FlareRound(nn.Module):
         flare = flare * enlarged(1 + 0.5 * strength + refit * fit.misfit)
         local = torch.cat([fit.misfit, 0.5 * fit.remaining], 1)
         standing = torch.cat([fit.overall, 2 * mean_age(past.on_cells) - 1], 1)
-        return Flare(flare, sources, in_frame(features), local, standing, *state)
+        return Flare(flare, sources, in_frame(features), local, standing, *state, decisions)
 
     def _stepped(self, past: Past, decided: _Decisions) -> Guess:
         old, was = past.on_cells, past.signs

@@ -11,11 +11,11 @@ from underglass_train.rgb.universal.base import on_cells
 from underglass_train.rgb.universal.cells import TOE, View, to_coarse
 from underglass_train.rgb.video.evidence import in_frame, with_margin
 from underglass_train.rgb.video.flare import Flare
-from underglass_train.rgb.video.network import Watched
+from underglass_train.rgb.video.network import Glance
 from underglass_train.rgb.video.steadying import NOISE_LEVELS
 from underglass_train.task import Batch
 
-# Beside the picture's own loss. All but the last two are in dB, as that is.
+# Beside the picture's own loss. All but the last three are in dB, as that is.
 WEIGHTS = {
     "flare_loss": 1.0,
     "lamps_found_loss": 0.2,
@@ -23,11 +23,14 @@ WEIGHTS = {
     "average_loss": 0.3,
     "margin_loss": 1.0,
     "noise_loss": 0.5,
+    "excess_loss": 3.0,
 }
 _UNSEEN_FLARE_DB, _UNSEEN_FLICKER_DB = 40.0, 48.0
 _UNSEEN_FLARE = 0.003
 _ROOT_OF_NOTHING = 0.035
 """A little above the least light that the flare stage can give."""
+_LARGEST_DECISION = 4.0
+"""Past its limits a decision changes nothing, but is still pushed, and would grow for ever."""
 ROUNDS = 6
 _JUDGED_ROUNDS = {0: 0.1, 4: 0.3, 5: 0.6}
 
@@ -45,7 +48,9 @@ def flare_losses(rounds: Sequence[Flare], last: View, batch: Batch) -> dict[str,
         misses[number] = (_capped(rounds[number].light) - _capped(true)) * visibility
     *_, before, after = misses.values()
     flare = [share * _size_of(misses[number]) for number, share in _JUDGED_ROUNDS.items()]
+    excesses = [(rounds[n].decisions.abs() - _LARGEST_DECISION).relu() for n in _JUDGED_ROUNDS]
     return {
+        "excess_loss": torch.stack([excess.square().mean() for excess in excesses]).mean(),
         "flare_loss": torch.stack(flare).sum(),
         "flicker_loss": psnr_loss(before, after, _UNSEEN_FLICKER_DB),
     } | _lamp_losses(rounds[-1].sources, last, batch)
@@ -57,11 +62,11 @@ def _size_of(miss: Tensor) -> Tensor:
     return (squared + _decibels(miss.abs().mean((1, 2, 3)) + _UNSEEN_FLARE)) / 2
 
 
-def steadying_losses(watched: Watched, batch: Batch) -> dict[str, Tensor]:
-    noiseless, _ = on_cells(batch["noiseless"], watched.panel)
+def steadying_losses(glance: Glance, batch: Batch) -> dict[str, Tensor]:
+    noiseless, _ = on_cells(batch["noiseless"], glance.panel)
     return {
-        "average_loss": psnr_loss(watched.steadied.cells.clamp_min(1e-3).sqrt(), noiseless.sqrt()),
-        "noise_loss": _noise_loss(watched, batch["captured"][-1], noiseless),
+        "average_loss": psnr_loss(glance.steadied.cells.clamp_min(1e-3).sqrt(), noiseless.sqrt()),
+        "noise_loss": _noise_loss(glance, batch["captured"][-1], noiseless),
     }
 
 
@@ -82,10 +87,10 @@ def _lamp_losses(found: Tensor, view: View, batch: Batch) -> dict[str, Tensor]:
     }
 
 
-def _noise_loss(watched: Watched, captured: Tensor, noiseless: Tensor) -> Tensor:
-    squares = to_coarse((on_cells(captured, watched.panel)[0] - noiseless).square())
+def _noise_loss(glance: Glance, captured: Tensor, noiseless: Tensor) -> Tensor:
+    squares = to_coarse((on_cells(captured, glance.panel)[0] - noiseless).square())
     levels, misses = to_coarse(noiseless), []
-    for level, found in zip(NOISE_LEVELS, watched.steadied.noise.flatten(1).T, strict=True):
+    for level, found in zip(NOISE_LEVELS, glance.steadied.noise.flatten(1).T, strict=True):
         near = (-2 * (levels / (level + TOE)).log().square()).exp() * (levels < 0.8)
         weight = near.mean((1, 2, 3))
         true = ((squares * near).mean((1, 2, 3)) / (weight + 1e-9) + 1e-7).log()

@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from underglass.contract import Memory
 from underglass.model_file import ModelInfo
-from underglass.vocabulary import Precision
 from underglass_calibration.panel.inverting.cells import CHANNELS
 from underglass_calibration.panel.inverting.core import CELL
 from underglass_calibration.panel.inverting.operands import PanelOperands
 from underglass_train.rgb.context import Context
-from underglass_train.rgb.layers import conv, exact_conv, resize
+from underglass_train.rgb.layers import conv, resize
 from underglass_train.rgb.network import Prediction
 from underglass_train.rgb.unet import Decoder, Depth, Encoder, Projection, Width
 from underglass_train.rgb.universal.base import (
@@ -34,15 +33,16 @@ from underglass_train.rgb.universal.cells import (
     grey_samples,
     in_blocks,
     shade,
-    times_colours,
     to_coarse,
 )
 from underglass_train.rgb.universal.spreading import Spreader
 from underglass_train.rgb.video.clearing import Clearing
 from underglass_train.rgb.video.evidence import MARGIN
 from underglass_train.rgb.video.flare import FEATURES, Flare, FlareRound, flare_kernels
+from underglass_train.rgb.video.head import Draft, Head
 from underglass_train.rgb.video.lamps import SIGN_CHANNELS, Lamps, recalled
 from underglass_train.rgb.video.steadying import (
+    Continuity,
     Steadied,
     Steadying,
     apparent_gain,
@@ -73,15 +73,24 @@ class VideoConfig(PanelConfig, frozen=True):
     use_transformer: bool = True
 
 
-class Watched(NamedTuple):
-    """A frame up to its flare, which is all that the next frame depends on."""
+class Glance(NamedTuple):
+    """A frame, averaged with those before it."""
 
     steadied: Steadied
     overflow: Tensor
     view: View
-    flare: Flare
+    coarse: Tensor
+    """The frame alone, at quarter size."""
+    going_on: Continuity
     panel: PanelOperands[Tensor]
     """With the gain that the average seems to have."""
+
+
+class Watched(NamedTuple):
+    """A frame up to its flare, which is all that the next frame depends on."""
+
+    glance: Glance
+    flare: Flare
     state: State
 
 
@@ -103,7 +112,7 @@ class VideoUcmNet(PanelNetwork):
         self.encoder = Encoder(config.widths, config.encoder)
         self.context = Context(config)
         self.decoder = Decoder(config.widths, config.decoder)
-        self.head = _Head(width)
+        self.head = Head(width)
 
     def describe(self) -> ModelInfo:
         memory = {"state": STATE, "still_repeats": self.config.still_rounds}
@@ -119,7 +128,7 @@ class VideoUcmNet(PanelNetwork):
         panel = PanelOperands(*arrays) if arrays else self.panel.operands()
         state = {name: _sized(state[name], STATE[name], image) for name in STATE}
         watched = self.watch(image, panel, self.kernels(image, panel), state)
-        return *self._outputs(self.repair(watched), panel), *watched.state.values()
+        return *self._outputs(self.repair(self.draft(watched)), panel), *watched.state.values()
 
     def refine_after(self, earlier: Sequence[Tensor], estimate: Tensor) -> Prediction:
         if not earlier:
@@ -146,16 +155,17 @@ class VideoUcmNet(PanelNetwork):
         with torch.no_grad():
             for frame in frames[:-1]:
                 state = carried(self.watch(frame, panel, kernels, state).state, float(not is_still))
-        return self.repair(self.watch(frames[-1], panel, kernels, state))
+        return self.repair(self.draft(self.watch(frames[-1], panel, kernels, state)))
 
     def watch(
         self, captured: Tensor, panel: PanelOperands[Tensor], kernels: Spreader, state: State
     ) -> Watched:
-        return self.in_float(self._watch, captured, panel, kernels, state)
+        glance = self.in_float(self.glance, captured, panel, state)
+        # Only many rounds in a row can teach the flare stage, so the picture's loss leaves it be.
+        with torch.no_grad():
+            return self.in_float(self.search, glance, kernels, state)
 
-    def _watch(
-        self, captured: Tensor, panel: PanelOperands[Tensor], kernels: Spreader, state: State
-    ) -> Watched:
+    def glance(self, captured: Tensor, panel: PanelOperands[Tensor], state: State) -> Glance:
         cells, overflow = on_cells(captured, panel)
         coarse = to_coarse(cells)
         seen, was_clipped = state["before"].chunk(2, dim=1)
@@ -164,11 +174,13 @@ class VideoUcmNet(PanelNetwork):
         frames = state["frames"] * going_on.same
         steadied = self.steady(cells, coarse, past, frames, state["noise"], panel.traits)
         panel = replace(panel, traits=apparent_gain(steadied, panel.traits))
-        # Only many rounds in a row can teach the flare stage, so the picture's loss leaves it be.
-        with torch.no_grad():
-            view = self.resample.view(steadied.cells.detach(), overflow)
-            lamps = recalled(view, state["lamps"], state["signs"], seen, going_on)
-            flare = self.flare(view, panel, kernels, lamps)
+        view = self.resample.view(steadied.cells.detach(), overflow)
+        return Glance(steadied, overflow, view, coarse, going_on, panel)
+
+    def search(self, glance: Glance, kernels: Spreader, state: State) -> Watched:
+        steadied, _, view, coarse, going_on, panel = glance
+        past = recalled(view, state["lamps"], state["signs"], state["before"][:, :3], going_on)
+        flare = self.flare(view, panel, kernels, past)
         state = {
             "lamps": flare.lamps,
             "signs": flare.signs,
@@ -177,33 +189,45 @@ class VideoUcmNet(PanelNetwork):
             "frames": steadied.frames,
             "noise": steadied.noise,
         }
-        return Watched(steadied, overflow, view, flare, panel, state)
+        return Watched(glance, flare, state)
 
-    def repair(self, watched: Watched) -> Unveiled:
-        steadied, overflow, view, flare, panel, _ = watched
+    def draft(self, watched: Watched) -> Draft:
+        (steadied, overflow, view, *_, panel), flare, _ = watched
         cleared = self.clear(view, flare)
         cells = steadied.cells + self.resample.from_half(cleared.visible - view.half)
         cells = in_blocks(cleared.visible + TOE).lerp(cells, cleared.detail)
-        shown = self._sharpened(cells, cleared.visible, panel, cleared.lamps)
-        shown = shown.clamp(DARKEST, BRIGHTEST).sqrt()
+        sharp = self._sharpened(cells, cleared.visible, panel, cleared.lamps)
         noise = 0.3 * steadied.log_variance.detach() + 3
         lamps = grey_samples(cleared.lamps)
-        clues = torch.cat(
-            [view.half_clipped, shade(cleared.cast), noise, lamps, 1 - cleared.sureness, flare.fit],
-            1,
+        clues = (
+            view.half_clipped,
+            shade(cleared.cast),
+            noise,
+            lamps,
+            1 - cleared.sureness,
+            flare.fit,
         )
-        shift = self.traits(panel.traits) + self.standing(flare.standing)
-        features = self.stem(shown, view.shown, clues, flare.features, shift=shift)
-        *skips, deepest = self.encoder(features)
-        context, veil, coarse_uncertainty = self.context(deepest, shown)
-        broad = resize(torch.cat([veil, coarse_uncertainty.float()], 1), shown.shape[2:])
-        repaired, highlight, log_uncertainty = self.head(
-            self.decoder(context, skips), shown, view.shown, broad
+        return Draft(
+            estimate=sharp.clamp(DARKEST, BRIGHTEST).sqrt(),
+            captured=view.shown,
+            clues=torch.cat(clues, 1),
+            flare_features=flare.features,
+            ripples=cleared.ripples,
+            swells=cleared.swells,
+            overflow=overflow,
+            is_lamp=(4 * cleared.lit / (view.coarse_clipped + 0.01) - 2).clamp(0.0, 1.0),
+            is_peak=is_peak_in(view),
+            traits=panel.traits,
+            standing=flare.standing,
         )
-        # Of the light above full scale, only a lamp's own comes out.
-        is_lamp = (4 * to_coarse(cleared.lamps) / (view.coarse_clipped + 0.01) - 2).clamp(0.0, 1.0)
-        above = times_colours(overflow, (highlight * is_lamp).maximum(is_peak_in(view)))
-        return Unveiled(repaired * repaired - TOE + above, log_uncertainty)
+
+    def repair(self, draft: Draft) -> Unveiled:
+        shift = self.traits(draft.traits) + self.standing(draft.standing)
+        planes = draft.estimate, draft.captured, draft.clues, draft.flare_features
+        *skips, deepest = self.encoder(self.stem(*planes, shift=shift))
+        context, veil, coarse_uncertainty = self.context(deepest, draft.estimate)
+        broad = resize(torch.cat([veil, coarse_uncertainty.float()], 1), draft.estimate.shape[2:])
+        return Unveiled(*self.head(self.decoder(context, skips), draft, broad))
 
 
 def carried(state: State, is_video: Tensor | float) -> State:
@@ -214,41 +238,3 @@ def carried(state: State, is_video: Tensor | float) -> State:
 def _sized(state: Tensor, memory: Memory, image: Tensor) -> Tensor:
     """Tells a tracer how the state's size follows the frame's."""
     return state.reshape(memory.shape(*image.shape[2:]))
-
-
-class _Head(nn.Module):
-    """Corrects the estimate, then holds it back towards the capture as far as it is unsure."""
-
-    lowest_precision: Precision = "fp16"
-    # These weights act on the picture directly, so they learn in smaller steps than the rest.
-    _STEP = 0.1
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        # The features are fewer than a cell's samples, so noise needs a way around them.
-        means = torch.kron(torch.eye(3), torch.full((CELL**2, CELL**2), 1 / CELL**2))
-        self.register_buffer("smooth", (means - torch.eye(CHANNELS))[:, :, None, None], False)
-        self.grain = nn.Parameter(torch.zeros(CHANNELS, CHANNELS, 1, 1))
-        self.soften = Projection(width, CHANNELS, zeroed=True, step=3 * self._STEP, offset=0.05)
-        self.detail = Projection(width, CHANNELS, zeroed=True, step=self._STEP)
-        self.rest = Projection(width, 10, zeroed=True, step=3 * self._STEP)
-
-    def forward(
-        self, features: Tensor, estimate: Tensor, captured: Tensor, broad: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The picture; how much of any light above full scale to keep; and the uncertainty."""
-        features = features.float()
-        gain, doubt, highlight, unsure = self.rest(features).split([3, 3, 3, 1], dim=1)
-        veil, broadly_unsure = broad.split([3, 1], dim=1)
-        unsure = 4 * unsure + broadly_unsure
-        smooth = self.get_buffer("smooth")
-        # Its rows sum to nothing, so it leaves a flat cell alone.
-        weight = smooth + exact_conv(self.grain, -smooth)
-        correction = self.soften(features) * exact_conv(estimate, weight) + self.detail(features)
-        held = (0.5 * unsure.detach() + 8 * doubt - 1).sigmoid()
-        colours = (x.unflatten(1, (3, CELL**2)) for x in (estimate, correction, captured))
-        estimate, correction, captured = colours
-        picture = estimate * (1 + gain)[:, :, None] + correction + veil[:, :, None]
-        picture = (picture + held[:, :, None] * (captured - picture)).flatten(1, 2)
-        kept = 6 * (4 * highlight - 1).sigmoid()
-        return picture.clamp(0.0, BRIGHTEST**0.5), kept, unsure

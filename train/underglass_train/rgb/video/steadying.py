@@ -16,7 +16,7 @@ from underglass_calibration.panel.inverting.operands import (
     noise_in,
 )
 from underglass_train.rgb.layers import conv, exact_conv
-from underglass_train.rgb.universal.cells import DARKEST, TOE, grey, times_colours, to_coarse
+from underglass_train.rgb.universal.cells import DARKEST, TOE, grey, to_coarse
 
 NOISE_LEVELS = (0.03, 0.25)
 """The noise is the logarithm of its variance at these two levels, and a line through them."""
@@ -178,7 +178,8 @@ def _at_level(noise: Tensor, log_level: Tensor | float) -> Tensor:
 def at_new_exposure(average: Tensor, clipped: Tensor, brightening: Tensor) -> Tensor:
     """What was clipped stays so, whatever the exposure does."""
     scale = brightening + (1 - brightening) * (4 * clipped).clamp_max(1.0)
-    return (times_colours(average - TOE, scale) + TOE).clamp_min(DARKEST)
+    scaled = average.unflatten(1, (3, -1)) * scale[:, :, None] + (TOE * (1 - scale))[:, :, None]
+    return scaled.flatten(1, 2).clamp_min(DARKEST)
 
 
 def _mean(planes: Tensor) -> Tensor:

@@ -2,7 +2,8 @@
 
 Several clips play at once, and each step goes on with one of them, from the state that its last
 step left. So a step is short, and the network still meets state of any age. The flare stage learns
-only from many frames in a row, so it has steps of its own, which train nothing else.
+only from many frames in a row, so it has steps of its own, which train nothing else. Steps of a
+third kind train the U-Net alone, on frames that the other two have left.
 """
 
 import itertools
@@ -17,21 +18,19 @@ from underglass_calibration.panel.inverting.core import CELL
 from underglass_train.rgb.data import RgbData
 from underglass_train.rgb.losses import LossWeights
 from underglass_train.rgb.universal import optics
-from underglass_train.rgb.universal.base import State, Unveiled, on_cells
-from underglass_train.rgb.universal.cells import TOE
+from underglass_train.rgb.universal.base import State, Unveiled
 from underglass_train.rgb.universal.motion import Motion
 from underglass_train.rgb.universal.simulator import Clip, operands_in
 from underglass_train.rgb.universal.task import RoomTask, batch_of
 from underglass_train.rgb.video.evidence import MARGIN
-from underglass_train.rgb.video.lamps import recalled
 from underglass_train.rgb.video.losses import ROUNDS, WEIGHTS, flare_losses, steadying_losses
 from underglass_train.rgb.video.network import STATE, VideoUcmNet, carried
-from underglass_train.rgb.video.steadying import continuity
+from underglass_train.rgb.video.rehearsal import Rehearsal, draft_in
 from underglass_train.task import Batch
 
 _CLIPS_AT_ONCE = 24
 _STEPS_OF_CLIPS = (2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 8, 10, 20)
-_STEPS_OF_STILLS = (3,)
+_STEPS_OF_STILL = 3
 _STEPS_OF_FLARE = (1, 1, 1, 2, 2, 3, 4, 8)
 _STILL_SHARE, _FLARE_STILL_SHARE = 0.25, 0.7
 _LIT_SHARE = 0.4
@@ -63,19 +62,26 @@ class ClipTask(RoomTask):
         # A step that is replayed as a CUDA graph can only leave its state in a fixed place.
         self._left_behind: dict[torch.Size, State] = {}
         self._last: tuple[_Playing, State] | None = None
-        self._flare_due = 0.0
+        self._flare_due = self._rehearsal_due = 0.0
+        self._rehearsal = Rehearsal()
+        self._rehearsals = data.rehearsals if device.type == "cpu" else 0
 
     def _simulated_batch(self, chance: random.Random) -> Batch:
         if self._last is not None:
             playing, state = self._last
             playing.state = {name: x.nan_to_num() for name, x in state.items()}
         # Not by chance, since all processes must train the same weights in a step.
+        if self._rehearsal_due >= 1:
+            self._rehearsal_due -= 1
+            return self._rehearsal.batch(chance)
+        self._rehearsal_due += self._rehearsals
         flare_alone, self._flare_due = divmod(self._flare_due + self._data.flare_share, 1)
         playing = self._one_playing(chance, flare_alone=bool(flare_alone))
         playing.steps_left -= 1
         if playing.batch is None or not playing.is_still:
-            make = _flare_batch if flare_alone else _picture_batch
-            playing.batch = make(playing, chance)
+            playing.batch = (
+                _flare_batch(playing) if flare_alone else _picture_batch(playing, chance)
+            )
         captured = playing.batch["captured"][-1]
         if captured.shape not in self._left_behind:
             self._left_behind[captured.shape] = self.network.first_state(captured)
@@ -87,8 +93,9 @@ class ClipTask(RoomTask):
         last = self._playing.get((flare_alone, place))
         if last is None or not last.steps_left:
             is_still = chance.random() < (_FLARE_STILL_SHARE if flare_alone else _STILL_SHARE)
-            lengths = _STEPS_OF_STILLS if is_still else _STEPS_OF_CLIPS
-            steps = chance.choice(_STEPS_OF_FLARE if flare_alone else lengths)
+            steps = chance.choice(_STEPS_OF_FLARE if flare_alone else _STEPS_OF_CLIPS)
+            if is_still and not flare_alone:
+                steps = _STEPS_OF_STILL
             motion = Motion.draw(chance, steps * (ROUNDS if flare_alone else 2))
             size = self._sizes[place % len(self._sizes)]
             is_lit = flare_alone and chance.random() < _LIT_SHARE
@@ -100,6 +107,8 @@ class ClipTask(RoomTask):
         return self._playing[flare_alone, place]
 
     def _simulated_loss(self, batch: Batch) -> dict[str, Tensor]:
+        if (draft := draft_in(batch)) is not None:
+            return self._picture_losses(self.network.repair(draft), batch)
         state, stages, picture = (self._flare_step if "flare" in batch else self._step)(batch)
         for name, kept in state.items():
             self._left_behind[batch["captured"][-1].shape][name].copy_(kept.detach())
@@ -113,20 +122,29 @@ class ClipTask(RoomTask):
             kept = carried(state, batch["is_video"])
             watched = self.network.watch(captured, panel, kernels, kept)
             state = dict(watched.state)
-        picture = self._picture_losses(self.network.repair(watched), batch)
-        return state, steadying_losses(watched, batch), picture
+        draft = self.network.draft(watched)
+        if self._rehearsals:
+            self._rehearsal.keep(draft, batch)
+        picture = self._picture_losses(self.network.repair(draft), batch)
+        return state, steadying_losses(watched.glance, batch), picture
 
     def _flare_step(self, batch: Batch) -> tuple[State, dict[str, Tensor], dict[str, Tensor]]:
-        network, panel = self.network, operands_in(batch)
-        views = [network.resample.view(*on_cells(frame, panel)) for frame in batch["captured"]]
-        kernels = network.kernels(batch["captured"][0], panel)
-        lamps, signs, seen, rounds = batch["lamps"], batch["signs"], batch["before"][:, :3], []
-        for view in itertools.islice(itertools.cycle(views), ROUNDS):
-            past = recalled(view, lamps, signs, seen, continuity(view.coarse + TOE, seen))
-            rounds.append(network.flare(view, panel, kernels, past))
-            lamps, signs, seen = rounds[-1].lamps, rounds[-1].signs, view.coarse + TOE
-        state = {"lamps": lamps, "signs": signs, "before": seen.repeat(1, 2, 1, 1)}
-        return state, flare_losses(rounds, views[-1], batch), {}
+        network, panel, frames = self.network, operands_in(batch), batch["captured"]
+        state: State = {name: batch[name] for name in STATE}
+        kernels, rounds = network.kernels(frames[0], panel), []
+        for number in range(ROUNDS):
+            # From its second round on, a still picture looks the same.
+            if number < max(len(frames), 2):
+                with torch.no_grad():
+                    kept = carried(state, float(len(frames) > 1))
+                    glance = network.glance(frames[number % len(frames)], panel, kept)
+            watched = network.search(glance, kernels, state)
+            rounds.append(watched.flare)
+            state = watched.state
+        if self._rehearsals:
+            with torch.no_grad():
+                self._rehearsal.keep(network.draft(watched), batch)
+        return state, flare_losses(rounds, glance.view, batch), {}
 
     def _unveil(self, batch: Batch) -> Unveiled:
         return self.network.unveil_last(list(batch["captured"]), operands_in(batch))
@@ -144,14 +162,12 @@ def _picture_batch(playing: _Playing, chance: random.Random) -> Batch:
     }
 
 
-def _flare_batch(playing: _Playing, _: random.Random) -> Batch:
+def _flare_batch(playing: _Playing) -> Batch:
     frames = list(itertools.islice(playing.clip.frames, 1 if playing.is_still else ROUNDS))
     unseen = optics.MARGIN - CELL * MARGIN
     lamps = optics.lamps_in(frames[-1].scene[:, :, unseen:-unseen, unseen:-unseen])
     beneath = [functional.avg_pool2d(optics.framed(x.scene).clamp_max(1), 2) for x in frames]
-    return {
-        **playing.clip.facts,
-        "captured": torch.stack([frame.captured for frame in frames]),
+    return batch_of(playing.clip, frames) | {
         "flare": torch.stack([frame.flare for frame in frames]),
         "beneath": torch.stack(beneath),
         "sources": functional.avg_pool2d(lamps, CELL),

@@ -1,0 +1,103 @@
+"""The network's last layers, which turn the U-Net's features into a picture."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from underglass.vocabulary import Precision
+from underglass_calibration.panel.inverting.cells import CHANNELS
+from underglass_calibration.panel.inverting.core import CELL
+from underglass_train.rgb.layers import exact_conv
+from underglass_train.rgb.unet import Projection
+from underglass_train.rgb.universal.cells import (
+    BRIGHTEST,
+    TOE,
+    grey,
+    in_blocks,
+    times_colours,
+    to_coarse,
+)
+from underglass_train.rgb.video.clearing import surroundings
+
+
+class Draft(NamedTuple):
+    """A frame without its flare, and all that the U-Net is told of it. Planes are on the cells."""
+
+    estimate: Tensor
+    captured: Tensor
+    """Both are the root of the light, with the toe."""
+    clues: Tensor
+    flare_features: Tensor
+    ripples: Tensor
+    swells: Tensor
+    """As in `Cleared`."""
+    overflow: Tensor
+    is_lamp: Tensor
+    is_peak: Tensor
+    traits: Tensor
+    standing: Tensor
+    """These two are for the whole frame."""
+
+
+class Head(nn.Module):
+    """Corrects the estimate. Where it is unsure, it fills in, or holds back towards the capture."""
+
+    lowest_precision: Precision = "fp16"
+    # These weights act on the picture directly, so they learn in smaller steps than the rest.
+    _STEP = 0.1
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        # The features are fewer than a cell's samples, so noise needs a way around them.
+        means = torch.kron(torch.eye(3), torch.full((CELL**2, CELL**2), 1 / CELL**2))
+        self.register_buffer("smooth", (means - torch.eye(CHANNELS))[:, :, None, None], False)
+        self.grain = nn.Parameter(torch.zeros(CHANNELS, CHANNELS, 1, 1))
+        self.soften = Projection(width, CHANNELS, zeroed=True, step=3 * self._STEP, offset=0.05)
+        self.detail = Projection(width, CHANNELS, zeroed=True, step=self._STEP)
+        self.rest = Projection(width, 10, zeroed=True, step=3 * self._STEP)
+        self.shares = Projection(width, 10, zeroed=True)
+        self.fill = Projection(width, 4, zeroed=True, step=3)
+
+    def forward(self, features: Tensor, draft: Draft, broad: Tensor) -> tuple[Tensor, Tensor]:
+        """The light, and the logarithm of its uncertainty."""
+        features = features.float()
+        gain, doubt, highlight, unsure = self.rest(features).split([3, 3, 3, 1], dim=1)
+        veil, broadly_unsure = broad.split([3, 1], dim=1)
+        unsure = 4 * unsure + broadly_unsure
+        smooth = self.get_buffer("smooth")
+        # Its rows sum to nothing, so it leaves a flat cell alone.
+        weight = smooth + exact_conv(self.grain, -smooth)
+        softened = self.soften(features) * exact_conv(draft.estimate, weight)
+        correction = softened + self.detail(features) + self._leftovers(features, draft, veil)
+        picture = times_colours(draft.estimate, 1 + gain) + correction
+        held = (0.5 * unsure.detach() + 8 * doubt - 1).sigmoid()
+        filled, filling = self._filling(features, picture, unsure.detach())
+        mixture = times_colours(picture, (1 - held) * (1 - filled))
+        mixture = (mixture + times_colours(draft.captured, held)).unflatten(1, (3, -1))
+        picture = (mixture + ((1 - held) * filled * filling)[:, :, None]).flatten(1, 2)
+        picture = picture.clamp(0.0, BRIGHTEST**0.5)
+        # Of the light above full scale, only a lamp's own comes out.
+        kept = (6 * (4 * highlight - 1).sigmoid() * draft.is_lamp).maximum(draft.is_peak)
+        return picture * picture - TOE + times_colours(draft.overflow, kept), unsure
+
+    def _filling(self, features: Tensor, picture: Tensor, unsure: Tensor) -> tuple[Tensor, Tensor]:
+        """How far each cell gives way to the sound ones around it, and their colour.
+
+        A mean cannot overshoot, where a correction of a clipped lobe would leave a black spot.
+        """
+        spoilt, sound = self.fill(features).split([3, 1], dim=1)
+        weight = (sound - 1.5 * unsure - 7).sigmoid().expand_as(spoilt)
+        colours = to_coarse(picture)
+        return (spoilt + unsure + 1).sigmoid(), surroundings(weight * colours, weight, 0.3)
+
+    def _leftovers(self, features: Tensor, draft: Draft, veil: Tensor) -> Tensor:
+        """Shares of what the flare may have left. Convolutions alone learn such products slowly."""
+        fine, fine_grey, of_lobes, wide, wide_grey, of_glow = self.shares(features).split(
+            [1, 1, 3, 1, 1, 3], dim=1
+        )
+        texture, lobes = (x.unflatten(1, (3, -1)) for x in draft.ripples.chunk(2, dim=1))
+        swell, glow = draft.swells.chunk(2, dim=1)
+        broad = veil + wide * swell + wide_grey * grey(swell) + 0.3 * of_glow * glow
+        half = fine[:, None] * texture + fine_grey[:, None] * grey(texture)
+        return in_blocks((half + of_lobes[:, :, None] * lobes + broad[:, :, None]).flatten(1, 2))
