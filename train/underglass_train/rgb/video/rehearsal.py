@@ -53,11 +53,10 @@ def _part_of(frame: Batch, size: list[int], chance: random.Random) -> Batch:
     top, left = chance.randint(0, rows - size[0]), chance.randint(0, columns - size[1])
 
     def cut(planes: Tensor) -> Tensor:
-        scale = {(rows, columns): 1, (CELL * rows, CELL * columns): CELL}.get(planes.shape[2:])
-        if scale is None:
+        if planes.shape[-1] not in (columns, CELL * columns):
             return planes
-        return planes.narrow(2, scale * top, scale * size[0]).narrow(
-            3, scale * left, scale * size[1]
-        )
+        scale = planes.shape[-1] // columns
+        rows_of_part = planes.narrow(2, scale * top, scale * size[0])
+        return rows_of_part.narrow(3, scale * left, scale * size[1])
 
     return {name: cut(planes) for name, planes in frame.items()}
