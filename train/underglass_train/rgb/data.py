@@ -27,7 +27,7 @@ class RgbData(Section, frozen=True):
     people: tuple[DataPath, ...] = ()
     """For the universal network: folders of `*_depth.png`, each of a person or a hand at a wall."""
     flare_share: Share = 0.0
-    """For the network for video: the share of steps that train its flare stage. No others do."""
+    """For the network for video: the share of new frames that train its flare stage."""
     rehearsals: float = Field(default=0.0, ge=0, le=16)
     """For that network, on a CPU: steps on earlier frames after each other one. It takes 5 GB."""
     pairs: DataPath | None = None

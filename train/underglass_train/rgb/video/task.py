@@ -67,14 +67,14 @@ class ClipTask(RoomTask):
         self._rehearsals = data.rehearsals if device.type == "cpu" else 0
 
     def _simulated_batch(self, chance: random.Random) -> Batch:
-        if self._last is not None:
-            playing, state = self._last
-            playing.state = {name: x.nan_to_num() for name, x in state.items()}
         # Not by chance, since all processes must train the same weights in a step.
         if self._rehearsal_due >= 1:
             self._rehearsal_due -= 1
             return self._rehearsal.batch(chance)
         self._rehearsal_due += self._rehearsals
+        if self._last is not None:
+            playing, state = self._last
+            playing.state = {name: x.nan_to_num() for name, x in state.items()}
         flare_alone, self._flare_due = divmod(self._flare_due + self._data.flare_share, 1)
         playing = self._one_playing(chance, flare_alone=bool(flare_alone))
         playing.steps_left -= 1
