@@ -60,6 +60,8 @@ def test_it_finds_how_bright_a_lamp_is(level):
     true = (through(room(level), KERNEL) - through(room(0), KERNEL)).sum()
     found = 4 * in_frame(a_second_of(level)[-1].flare.sources, 2).sum().item()
     assert found == pytest.approx(true, rel=0.3)
+    first, *_, last = (4 * x.flare.sources.sum().item() / true for x in a_second_of(level))
+    assert abs(last - 1) < min(abs(first - 1), 0.3)
 
 
 def test_it_tells_a_lamp_from_its_clipped_lobes():
