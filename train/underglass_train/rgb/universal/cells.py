@@ -44,7 +44,10 @@ class Resampling(nn.Module):
             line[place, place // 2 + 1 : place // 2 + 4] = torch.tensor([-side / 8, 1, side / 8])
         line = line.unflatten(1, (3, 2))
         enlarge = torch.einsum("ayb,cxd->acbdyx", line, line).reshape(CELL**2, 4, 3, 3)
+        places = (torch.arange(CELL) + 0.5) / CELL + 0.5
+        tent = (1 - (places[:, None] - torch.arange(3)).abs()).relu()
         weights = {
+            "blend": torch.kron(tent, tent).reshape(CELL**2, 1, 3, 3).repeat(3, 1, 1, 1),
             "halve": torch.kron(pairs, pairs) / 4,
             "repeat": torch.eye(3).repeat_interleave(CELL**2, dim=0)[:, :, None, None],
             "enlarge": enlarge.repeat(CHANNELS // CELL**2, 1, 1, 1),
@@ -66,6 +69,11 @@ class Resampling(nn.Module):
     def to_cells(self, colours: Tensor) -> Tensor:
         return exact_conv(colours, self.get_buffer("repeat"))
 
+    def from_coarse(self, colours: Tensor) -> Tensor:
+        """Bilinear."""
+        padded = functional.pad(colours, (1, 1, 1, 1), mode="replicate")
+        return exact_conv(padded, self.get_buffer("blend"), groups=3)
+
     def from_half(self, half: Tensor) -> Tensor:
         padded = functional.pad(half, (1, 1, 1, 1), mode="replicate")
         return exact_conv(padded, self.get_buffer("enlarge"), groups=3)
@@ -81,9 +89,9 @@ def grey(planes: Tensor) -> Tensor:
     return planes.mean(1, keepdim=True)
 
 
-def grey_samples(half: Tensor) -> Tensor:
-    """The mean of the colours, for each of a cell's four samples at half size."""
-    return mixed(torch.eye(4, device=half.device).repeat(1, 3) / 3, half)
+def grey_samples(cells: Tensor) -> Tensor:
+    """The mean of the colours, for each of a cell's samples."""
+    return mixed(cells.new_full((1, 3), 1 / 3), cells)
 
 
 def mixed(matrix: Tensor, cells: Tensor, groups: int = 1) -> Tensor:

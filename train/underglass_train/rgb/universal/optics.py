@@ -17,7 +17,7 @@ _ANCHORS = 3
 """The brightest places each get a kernel of their own, and other lamps take the nearest."""
 _BLOCK = 16
 _POORLY_MEASURED_SHARE = 0.07
-_WRONG_LOBES_SHARE = 0.12
+_WRONG_LOBES_SHARE = 0.17
 
 
 class Drift(NamedTuple):

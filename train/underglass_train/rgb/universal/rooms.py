@@ -107,8 +107,12 @@ class Rooms:
         shading = (slant - 0.5 * slopes.square().sum(1, keepdim=True)).exp()
         warmth = draws.uniform(0.1, 0.6) * photo.new_tensor([1, 0, -0.7])[:, None, None]
         cloth = photo.flip(2, 3).clamp_max(0.9)
-        skin = draws.log_uniform(0.02, 0.3) * warmth.exp() * _detail(cloth) ** draws.uniform(0, 1)
-        light = torch.where(draws.chance(0.5), skin * shading, cloth * draws.uniform(0.3, 1))
+        skin = draws.log_uniform(0.03, 0.35) * warmth.exp() * _detail(cloth) ** draws.uniform(0, 1)
+        # The figures are bald and blank. Without hair and dark features, faces come out smooth.
+        hair = 12 * (draws.field(size, 10) - 0.65)
+        features = 8 * (draws.field(size, 90) - 0.75)
+        skin = skin * shading * draws.uniform(0.1, 0.5) ** hair.maximum(features).clamp(0, 1)
+        light = torch.where(draws.chance(0.6), skin, cloth * draws.uniform(0.3, 1))
         return torch.cat([light.clamp_max(0.95) * outline, outline], 1)
 
     def _photo(self, draws: Draws, size: tuple[int, int]) -> Tensor:

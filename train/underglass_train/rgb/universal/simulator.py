@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from underglass.compile.panel.kernels import resampled
 from underglass.transfer import Floats
 from underglass_calibration.panel import PanelProfile
 from underglass_calibration.panel.inverting.operands import (
@@ -17,6 +18,7 @@ from underglass_calibration.panel.inverting.operands import (
     PanelOperands,
     blind_operands,
     operands_of,
+    operands_of_kernel,
 )
 from underglass_train.draws import Draws
 from underglass_train.rgb.universal.camera import Noise, Processing, blurred, in_bytes, recoloured
@@ -32,9 +34,12 @@ from underglass_train.rgb.universal.panels import Panel
 from underglass_train.rgb.universal.rooms import Rooms
 from underglass_train.task import Batch
 
-BLIND_SHARE = 0.25
+BLIND_SHARE = 0.33
+_PROCESSED_SHARE = 0.45
+_HALVED_SHARE, _PANELS_PER_HALVED = 0.12, 4
+"""A camera's smaller modes scale the frame down after it has clipped, which dims the lobes."""
 _UNCLIPPED_SHARE = 0.12
-_BARE_SHARE = 0.35
+_BARE_SHARE = 0.3
 """Of the frames whose panel is not known, so many have none."""
 _LENS_BLUR = 0.08
 """The camera without its panel is this soft: the outer taps of three."""
@@ -45,7 +50,7 @@ class Frame(NamedTuple):
 
     captured: Tensor
     flare: Tensor
-    """What the lamps cast, at half size, ahead of any processing by the camera."""
+    """What the lamps cast, at half size, ahead of the camera's clipping and sharpening."""
     scene: Tensor
     """With the margin."""
     signals: Tensor
@@ -72,9 +77,11 @@ class RoomSimulator:
         noise = [[panel.shot_noise, panel.read_noise] for panel in panels]
         self._noise = torch.tensor(noise, device=device)[:, :, None, None]
         self._count = len(panels)
-        # One panel is somebody's own. Among several, the blind model's operands come last.
+        # One panel is somebody's own. Several are followed by no panel, and the first few halved.
         operands = [panel.operands.named() for panel in panels]
+        self._halved = self._count // _PANELS_PER_HALVED
         operands += [blind_operands().named()] if self._count > 1 else []
+        operands += [_halved_operands(panel).named() for panel in panels[: self._halved]]
         self._operands = PanelOperands(
             **{name: _stacked([each[name] for each in operands], device) for name in operands[0]}
         )
@@ -95,16 +102,19 @@ class RoomSimulator:
         is_lit: bool = False,
     ) -> Clip:
         is_own = self._count == 1
-        chosen = draws.index(self._count)
+        is_halved = bool(self._halved and draws.chance(_HALVED_SHARE)[0])
+        scale = 2 if is_halved else 1
+        chosen = draws.index(self._halved if is_halved else self._count)
         blind = draws.chance(0 if is_own else blind_share)
         bare = blind & draws.chance(_BARE_SHARE)
-        processed = draws.uniform(0, 1) < torch.where(blind, 0.5, 0 if is_own else 0.3)
-        unclipped = draws.chance(_UNCLIPPED_SHARE) & ~processed
+        processed = draws.chance(0 if is_own else 0.8 if is_halved else _PROCESSED_SHARE)
+        unclipped = draws.chance(0 if is_halved else _UNCLIPPED_SHARE) & ~processed
         is_linear = draws.chance(0.08)
         processing = Processing.draw(~blind, draws)
         unit = torch.eye(3, device=draws.device)
 
-        layers = self._rooms.draw(draws, (height + 2 * MARGIN, width + 2 * MARGIN), is_lit=is_lit)
+        size = scale * height + 2 * MARGIN, scale * width + 2 * MARGIN
+        layers = self._rooms.draw(draws, size, is_lit=is_lit)
         sensed = torch.where(processed[:, 0], processing.look.matrix.inverse(), unit)
         drift = Drift.draw(draws, self._operands.drift if is_own else None)
         kernels = soiled(self._kernels[chosen], draws)
@@ -122,7 +132,9 @@ class RoomSimulator:
         if is_own:
             operands, brightening = self._operands, self._operands.gain.mean((2, 3), keepdim=True)
         else:
-            given = torch.where(blind.flatten(), self._count, chosen)
+            given = torch.where(
+                blind.flatten(), self._count, chosen + is_halved * (self._count + 1)
+            )
             operands = self._operands.map(lambda stack: stack[given])
             operands = replace(operands, drift=drift.told * ~blind)
             brightening = transmission ** -(~(blind | processed) & draws.chance(0.6)).float()
@@ -131,36 +143,43 @@ class RoomSimulator:
         operands = replace(operands, traits=traits, black=torch.zeros_like(operands.black))
 
         is_any_processed = bool(processed.any())
+        look = torch.where(processed[:, 0], processing.assumed.matrix, unit)
+
+        def read_out(light: Tensor) -> Tensor:
+            return functional.avg_pool2d(light.clamp_max(1), 2) if is_halved else light
 
         def developed(light: Tensor) -> Tensor:
-            return (
-                torch.where(processed, processing.clean(light), light)
-                if is_any_processed
-                else light
-            )
+            light = read_out(light)
+            if is_any_processed:
+                return torch.where(processed, processing.clean(light), light)
+            return light
 
         def frame(scene: Tensor, signals: Tensor, shift: tuple[int, int]) -> Frame:
             scene = recoloured(sensed, scene).relu() if is_any_processed else scene
             light, flare = optics.through(scene, shift)
             sharp = blurred(framed(scene), _LENS_BLUR)
             light = torch.where(bare, sharp, light)
-            noisy = noise.added_to(light, draws)
+            noisy = read_out(noise.added_to(light, draws))
             captured = torch.where(unclipped, noisy, in_bytes(noisy, is_linear))
+            flare, signals = functional.avg_pool2d(flare * ~bare, 2 * scale), framed(signals)
             if is_any_processed:
                 captured = torch.where(processed, processing.captured(noisy), captured)
-            flare = functional.avg_pool2d(flare * ~bare, 2)
+                flare = recoloured((sensed @ look).inverse(), flare).relu()
+            if is_halved:
+                signals = functional.avg_pool2d(signals, 2)
+                scene = functional.pad(functional.avg_pool2d(scene, 2), (MARGIN // 2,) * 4)
             return Frame(
                 captured,
                 flare,
                 scene,
-                framed(signals),
+                signals,
                 lambda: developed(light),
                 lambda: developed(sharp) * undimming,
             )
 
         facts = {
             "brightening": brightening,
-            "look": torch.where(processed[:, 0], processing.assumed.matrix, unit),
+            "look": look,
             "is_known": ~blind,
             "is_unclipped": unclipped,
         } | {PREFIX + name: array for name, array in operands.named().items()}
@@ -170,6 +189,10 @@ class RoomSimulator:
 def operands_in(batch: Batch) -> PanelOperands[Tensor]:
     named = {key.removeprefix(PREFIX): array for key, array in batch.items() if PREFIX in key}
     return PanelOperands(**named)
+
+
+def _halved_operands(panel: Panel) -> PanelOperands[Floats]:
+    return operands_of_kernel(resampled(panel.kernel, 2), panel.shot_noise, panel.read_noise)
 
 
 def _stacked(arrays: Sequence[Floats], device: torch.device) -> Tensor:

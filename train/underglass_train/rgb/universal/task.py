@@ -17,6 +17,7 @@ from underglass_train.rgb.data import RgbData
 from underglass_train.rgb.losses import (
     LossWeights,
     mean_where,
+    pattern_loss,
     psnr_loss,
     restoration_losses,
 )
@@ -31,7 +32,6 @@ from underglass_train.rgb.universal.panels import invent_panels
 from underglass_train.rgb.universal.people import figure_files
 from underglass_train.rgb.universal.rooms import Rooms
 from underglass_train.rgb.universal.simulator import (
-    BLIND_SHARE,
     Clip,
     Frame,
     RoomSimulator,
@@ -45,7 +45,7 @@ _NEARLY_CLIPPED = 0.95
 _SCAR = 0.04
 """A pixel that ends this much further from the truth than it began, in sRGB, is a scar."""
 # Beside the picture's own loss, which is in dB.
-_WEIGHTS = {"highlight_loss": 5.0, "signal_loss": 9.0, "scar_loss": 100.0}
+_WEIGHTS = {"highlight_loss": 5.0, "signal_loss": 9.0, "scar_loss": 100.0, "pattern_loss": 8.0}
 
 
 class RoomTask(Task):
@@ -126,11 +126,10 @@ class RoomTask(Task):
     def _clip(
         self, chance: random.Random, size: list[int], motion: Motion, *, is_lit: bool = False
     ) -> Clip:
-        """A lit one has bright lamps, and a panel that is known."""
+        """A lit one has bright lamps."""
         count = max(1, self._data.pixels_per_batch // math.prod(size))
         draws = Draws.seeded(chance.getrandbits(62), count, self._device)
-        blind_share = 0 if is_lit else BLIND_SHARE
-        return self._simulator.clip(draws, size[1], size[0], motion, blind_share, is_lit=is_lit)
+        return self._simulator.clip(draws, size[1], size[0], motion, is_lit=is_lit)
 
     def _simulated_batch(self, chance: random.Random) -> Batch:
         clip = self._clip(chance, chance.choice(self._sizes), Motion())
@@ -151,12 +150,14 @@ class RoomTask(Task):
         losses = restoration_losses(prediction, clean, self._weights)
         target = _shown(clean)
         before = (_shown(recoloured(batch["look"], batch["captured"][-1])) - target).abs()
-        after = (encode_srgb(restored.clamp_max(1)) - target).abs()
+        result = encode_srgb(restored.clamp_max(1))
+        after = (result - target).abs()
         highlights = batch["is_unclipped"] & (clean > 1)
         extra = {
             "highlight_loss": mean_where((restored - _compressed(clean)).abs(), highlights),
             "signal_loss": mean_where(after.sum(1, keepdim=True), batch["signals"]),
             "scar_loss": ((after - before).mean(1) - _SCAR).relu().mean(),
+            "pattern_loss": pattern_loss(result, target),
         }
         total = losses["loss"] + sum(_WEIGHTS[name] * term for name, term in extra.items())
         return losses | extra | {"loss": total}

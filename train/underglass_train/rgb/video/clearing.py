@@ -29,9 +29,9 @@ _DARKEST = -0.05
 
 
 class Cleared(NamedTuple):
-    """The first three are (N, 12, h, w), at half size, and the next two at quarter size.
+    """The first five are (N, 12, h, w), at half size, and the rest at quarter size.
 
-    `ripples` and `swells` are in the units of the root of the light.
+    `texture`, `lobes`, `swell` and `glow` are in the units of the root of the light.
     """
 
     cast: Tensor
@@ -39,13 +39,15 @@ class Cleared(NamedTuple):
     """The capture without the lamps and their flare."""
     lamps: Tensor
     """Their share of each sample."""
+    texture: Tensor
+    lobes: Tensor
+    """The fine pattern of what is visible, and that of the flare."""
+    swell: Tensor
+    glow: Tensor
+    """How far what is visible stands above its surroundings, and the flare's level."""
     sureness: Tensor
     detail: Tensor
     """How much of the capture's finest detail belongs to the scene."""
-    ripples: Tensor
-    """24 planes at half size: the fine pattern of what is visible, and then that of the flare."""
-    swells: Tensor
-    """Six planes: how far what is visible stands above its surroundings, and the flare's level."""
     lit: Tensor
     """`lamps`, for each cell."""
 
@@ -82,9 +84,9 @@ class Clearing(nn.Module):
         ]
         standing = self.standing(flare.standing)
         judged = self.judge(flare.features, torch.cat(clues, 1), shift=standing)
-        sure, fine = (3 * judged).split([3, 1], dim=1)
+        sure, keep_detail = (3 * judged).split([3, 1], dim=1)
         sureness = (sure - 2 * doubt).sigmoid()
-        detail = (fine - 2 * grey(doubt)).sigmoid()
+        detail = (keep_detail - 2 * grey(doubt)).sigmoid()
 
         clear = 1 - hidden
         around = surroundings(sureness * to_coarse(rest * clear), sureness * to_coarse(clear), 0.1)
@@ -97,9 +99,9 @@ class Clearing(nn.Module):
         root = (visible.relu() + TOE).sqrt()
         mean = local_mean(to_coarse(root))
         slope = 1 / (2 * mean + level)
-        ripples = torch.cat([_less(root, mean), times_colours(lobes, slope)], 1)
-        swells = torch.cat([mean - (around + TOE).sqrt(), level * slope], 1)
-        return Cleared(cast, visible, lamps, sureness, detail, ripples, swells, lit)
+        fine = _less(root, mean), times_colours(lobes, slope)
+        broad = mean - (around + TOE).sqrt(), level * slope
+        return Cleared(cast, visible, lamps, *fine, *broad, sureness, detail, lit)
 
 
 def surroundings(total: Tensor, weight: Tensor, usual: float) -> Tensor:

@@ -13,7 +13,9 @@ from underglass_train.rgb.unet import Projection
 from underglass_train.rgb.universal.cells import (
     BRIGHTEST,
     TOE,
+    Resampling,
     grey,
+    grey_samples,
     in_blocks,
     times_colours,
     to_coarse,
@@ -29,9 +31,11 @@ class Draft(NamedTuple):
     """Both are the root of the light, with the toe."""
     clues: Tensor
     flare_features: Tensor
-    ripples: Tensor
-    swells: Tensor
-    """As in `Cleared`."""
+    texture: Tensor
+    lobes: Tensor
+    swell: Tensor
+    glow: Tensor
+    """These four are as in `Cleared`."""
     overflow: Tensor
     is_lamp: Tensor
     is_peak: Tensor
@@ -58,6 +62,8 @@ class Head(nn.Module):
         self.rest = Projection(width, 10, zeroed=True, step=3 * self._STEP)
         self.shares = Projection(width, 10, zeroed=True)
         self.fill = Projection(width, 4, zeroed=True, step=3)
+        self.recolour = Projection(width, 5, zeroed=True, step=2)
+        self.resample = Resampling()
 
     def forward(self, features: Tensor, draft: Draft, broad: Tensor) -> tuple[Tensor, Tensor]:
         """The light, and the logarithm of its uncertainty."""
@@ -73,9 +79,15 @@ class Head(nn.Module):
         picture = times_colours(draft.estimate, 1 + gain) + correction
         held = (0.5 * unsure.detach() + 8 * doubt - 1).sigmoid()
         filled, filling = self._filling(features, picture, unsure.detach())
-        mixture = times_colours(picture, (1 - held) * (1 - filled))
-        mixture = (mixture + times_colours(draft.captured, held)).unflatten(1, (3, -1))
-        picture = (mixture + ((1 - held) * filled * filling)[:, :, None]).flatten(1, 2)
+        bleached, hue = self._recolouring(features, filling, unsure.detach())
+        own = (1 - held) * (1 - filled)
+        picture = (
+            times_colours(picture, own * (1 - bleached))
+            + ((own * bleached)[:, :, None] * grey_samples(picture)[:, None]).flatten(1, 2)
+            + times_colours(draft.captured, held)
+            + times_colours(self.resample.from_coarse(filling), (1 - held) * filled)
+        )
+        picture = (picture.unflatten(1, (3, -1)) + (own * bleached * hue)[:, :, None]).flatten(1, 2)
         picture = picture.clamp(0.0, BRIGHTEST**0.5)
         # Of the light above full scale, only a lamp's own comes out.
         kept = (6 * (4 * highlight - 1).sigmoid() * draft.is_lamp).maximum(draft.is_peak)
@@ -91,13 +103,24 @@ class Head(nn.Module):
         colours = to_coarse(picture)
         return (spoilt + unsure + 1).sigmoid(), surroundings(weight * colours, weight, 0.3)
 
+    def _recolouring(
+        self, features: Tensor, filling: Tensor, unsure: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """How far each cell gives up its colour, and the one that it takes, without any grey.
+
+        Flare and JPEG spoil colours long before they spoil the detail.
+        """
+        spoilt, borrowed, guessed = self.recolour(features).split([1, 1, 3], dim=1)
+        hue = (borrowed + 1).sigmoid() * filling + 0.03 * guessed
+        return (spoilt + unsure + 2).sigmoid(), hue - grey(hue)
+
     def _leftovers(self, features: Tensor, draft: Draft, veil: Tensor) -> Tensor:
         """Shares of what the flare may have left. Convolutions alone learn such products slowly."""
         fine, fine_grey, of_lobes, wide, wide_grey, of_glow = self.shares(features).split(
             [1, 1, 3, 1, 1, 3], dim=1
         )
-        texture, lobes = (x.unflatten(1, (3, -1)) for x in draft.ripples.chunk(2, dim=1))
-        swell, glow = draft.swells.chunk(2, dim=1)
-        broad = veil + wide * swell + wide_grey * grey(swell) + 0.3 * of_glow * glow
+        texture, lobes = (x.unflatten(1, (3, -1)) for x in (draft.texture, draft.lobes))
+        broad = veil + wide * draft.swell + wide_grey * grey(draft.swell)
+        broad = broad + 0.3 * of_glow * draft.glow
         half = fine[:, None] * texture + fine_grey[:, None] * grey(texture)
         return in_blocks((half + of_lobes[:, :, None] * lobes + broad[:, :, None]).flatten(1, 2))

@@ -31,8 +31,10 @@ _ROOT_OF_NOTHING = 0.035
 """A little above the least light that the flare stage can give."""
 _LARGEST_DECISION = 4.0
 """Past its limits a decision changes nothing, but is still pushed, and would grow for ever."""
+_BLIND_OVERSHOOT = 4.0
+"""A plain glow must fit beneath the lobes. One that fits their mean leaves a dark halo."""
 ROUNDS = 6
-_JUDGED_ROUNDS = {0: 0.1, 4: 0.3, 5: 0.6}
+_JUDGED_ROUNDS = {0: 0.1, 2: 0.15, 4: 0.25, 5: 0.5}
 
 
 def flare_losses(rounds: Sequence[Flare], last: View, batch: Batch) -> dict[str, Tensor]:
@@ -45,7 +47,8 @@ def flare_losses(rounds: Sequence[Flare], last: View, batch: Batch) -> dict[str,
         true, beneath = (batch[name][number % len(batch[name])] for name in ("flare", "beneath"))
         # An error in the flare shows as much as the scene beneath it is dark, and not on a lamp.
         visibility = 0.5 / (beneath + 0.03).sqrt() * (1 - 0.9 * beneath**8)
-        misses[number] = (_capped(rounds[number].light) - _capped(true)) * visibility
+        miss = (_capped(rounds[number].light) - _capped(true)) * visibility
+        misses[number] = torch.where(batch["is_known"] | (miss < 0), miss, _BLIND_OVERSHOOT * miss)
     *_, before, after = misses.values()
     flare = [share * _size_of(misses[number]) for number, share in _JUDGED_ROUNDS.items()]
     excesses = [(rounds[n].decisions.abs() - _LARGEST_DECISION).relu() for n in _JUDGED_ROUNDS]

@@ -30,11 +30,11 @@ from underglass_train.task import Batch
 
 _CLIPS_AT_ONCE = 24
 _STEPS_OF_CLIPS = (2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 8, 10, 20)
-_STEPS_OF_STILL = 3
+_STEPS_OF_STILLS = (2, 3)
 _STEPS_OF_FLARE = (1, 1, 1, 2, 2, 3, 4, 8)
 _STILL_SHARE, _FLARE_STILL_SHARE = 0.25, 0.7
-_LIT_SHARE = 0.4
-"""Of the flare stage's clips. The others teach it where to do nothing."""
+_LIT_SHARE, _FLARE_LIT_SHARE = 0.2, 0.4
+"""These clips are sure to have bright lamps. The others also teach where to do nothing."""
 _CUT_SHARE, _FIRST_FRAME_SHARE, _REPEATED_FRAME_SHARE = 0.1, 0.4, 0.02
 
 
@@ -93,12 +93,11 @@ class ClipTask(RoomTask):
         last = self._playing.get((flare_alone, place))
         if last is None or not last.steps_left:
             is_still = chance.random() < (_FLARE_STILL_SHARE if flare_alone else _STILL_SHARE)
-            steps = chance.choice(_STEPS_OF_FLARE if flare_alone else _STEPS_OF_CLIPS)
-            if is_still and not flare_alone:
-                steps = _STEPS_OF_STILL
+            lengths = _STEPS_OF_STILLS if is_still else _STEPS_OF_CLIPS
+            steps = chance.choice(_STEPS_OF_FLARE if flare_alone else lengths)
             motion = Motion.draw(chance, steps * (ROUNDS if flare_alone else 2))
             size = self._sizes[place % len(self._sizes)]
-            is_lit = flare_alone and chance.random() < _LIT_SHARE
+            is_lit = chance.random() < (_FLARE_LIT_SHARE if flare_alone else _LIT_SHARE)
             clip = self._clip(chance, size, motion, is_lit=is_lit)
             if is_still:
                 clip = clip._replace(frames=itertools.repeat(next(clip.frames)))
