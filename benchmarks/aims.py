@@ -41,9 +41,9 @@ def flicker(scenes):
 
 
 def lead_at_a_high_gain():
-    """In dB, when it is told, over itself untold and over the best Wiener filter."""
+    """In dB, over the best Wiener filter, whether it is told the gain or not."""
     untold, told, wiener = gain_scores(with_panel(Model.load("universal"), true_profile()))
-    return told - max(untold, wiener)
+    return min(told, untold) - wiener
 
 
 def mesh_errors(tof, spacing, noise):

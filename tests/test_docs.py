@@ -20,6 +20,7 @@ from tests.sdk.clips import make_clip
 from tests.sdk.test_tof_cameras import FakeArducam
 from tests.train.authors import lfrd2_weights, ucmnet_weights
 from tests.train.tof_scenes import write_scenes
+from underglass import presets
 from underglass.images import read_image, write_image
 from underglass.model_file import Model
 from underglass.sources.driver import Mode
@@ -29,7 +30,6 @@ from underglass_calibration.panel import PanelProfile, PanelSimulator
 from underglass_export import with_panel
 
 ROOT = Path(__file__).parents[1]
-RELEASED = ROOT / "tests/released/337d808"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What makes a command take a second or so. Of two values for one option, the later counts.
 SMALLER = {
@@ -95,7 +95,10 @@ def rgb_files(tmp_path_factory):
     shutil.copytree(ROOT / "recipes", folder / "recipes")
     torch.save(ucmnet_weights(4), folder / "POLED.pth")
     # What earlier commands on the same page would have written.
-    shutil.copyfile(RELEASED / "model.safetensors", folder / "poled-published.safetensors")
+    # A network whose graph ships stands in, since tracing another takes a minute.
+    shutil.copyfile(
+        presets.FOLDER / "universal.safetensors", folder / "poled-published.safetensors"
+    )
     Model.load("toled").save(folder / "run/model.onnx")
     with_panel(Model.load("universal"), PanelProfile.load("lattice")).save(folder / "model.onnx")
     TofCalibration((37.5e6,), np.ones((1, 180, 240), np.complex64)).save(folder / "sensor.npz")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from underglass.model_file import Model
 from underglass_export import with_panel
 from underglass_export.runner import Runner
 from underglass_export.tracing import eager, network_to_model
+from underglass_train.architectures import create_network
 from underglass_train.checkpoint import load_checkpoint
 
 
@@ -54,14 +56,31 @@ def test_a_moving_lamp_flickers_no_more_than_in_the_capture():
     assert restored <= captured
 
 
-def test_told_of_a_high_gain_it_leads_the_best_wiener_filter():
+def test_at_a_high_gain_told_or_not_it_leads_the_best_wiener_filter():
     assert lead_at_a_high_gain() > 0.5
 
 
+@pytest.mark.parametrize("colour", [(255, 30, 30), (172, 25, 25), (40, 255, 70), (40, 70, 255)])
+def test_a_traffic_light_never_vanishes(colour):
+    y, x = np.mgrid[:HEIGHT, :WIDTH]
+    is_lit = np.hypot(y - 90, x - 121) < 4.6
+    restored = camera(None).restore(np.where(is_lit[..., None], colour, 40).astype(np.uint8))
+    assert restored[is_lit][:, np.argmax(colour)].mean() > 0.85 * max(colour)
+
+
+@pytest.mark.parametrize("level", [0, 150])
+def test_blind_a_picture_that_needs_nothing_comes_back(level):
+    picture = in_bytes(room(level))
+    assert psnr(camera(None).restore(picture), picture) > 34
+
+
+@cache
+def linear_camera():
+    return RgbRestorer(with_panel(Model.load("universal"), profile(KERNEL)), transfer="linear")
+
+
 def unclipped(scene):
-    model = with_panel(Model.load("universal"), profile(KERNEL))
-    with RgbRestorer(model, transfer="linear") as restorer:
-        return restorer.restore(through(scene, KERNEL))
+    return linear_camera().restore(through(scene, KERNEL))
 
 
 @pytest.mark.parametrize("radius", [5, 8])
@@ -78,12 +97,20 @@ def test_a_small_lamp_is_not_taken_for_one_of_its_lobes():
     assert unclipped(scene)[70, 150, 1] >= through(scene, KERNEL)[70, 150, 1]
 
 
-def test_the_shipped_graph_follows_a_checkpoints_own_weights_and_panel():
-    network, info = load_checkpoint("universal")
+def released_network():
+    network = create_network("ucmnet-universal", {}).eval()
+    return network, network.describe()
+
+
+@pytest.mark.parametrize("checkpoint", [lambda: load_checkpoint("universal"), released_network])
+def test_the_shipped_graph_follows_a_checkpoints_own_weights_and_panel(checkpoint):
+    network, info = checkpoint()
     network.set_panel(profile(KERNEL))
+    chance = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for weight in network.parameters():
             weight *= 1.02
+            weight += 0.001 * torch.randn(weight.shape, generator=chance)
     frame = {"image": through(room(), KERNEL).clip(0, 1).transpose(2, 0, 1)[None].copy()}
     frame |= info.blank_state(HEIGHT, WIDTH)
     found = Runner(network_to_model(network, info).proto)(frame)["restored"]
@@ -91,6 +118,7 @@ def test_the_shipped_graph_follows_a_checkpoints_own_weights_and_panel():
     np.testing.assert_allclose(found, eager(network)(frame)["restored"], atol=2e-3)
 
 
+@pytest.mark.slow
 def test_export_puts_a_panel_in_without_torch(tmp_path):
     profile(KERNEL).save(tmp_path / "panel.npz")
     script = (

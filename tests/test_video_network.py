@@ -1,7 +1,6 @@
-"""The network for video, as a model file: it remembers in the SDK as it does in torch."""
+"""`universal` as a model file: it remembers in the SDK as it does in torch."""
 
 from functools import cache
-from pathlib import Path
 
 import pytest
 import torch
@@ -9,22 +8,22 @@ import torch
 from benchmarks.bounds import cost_of
 from tests.lamp_room import grating, in_bytes, profile, room, through
 from underglass import Camera, RgbRestorer
+from underglass.compile.half import with_real_rounding
 from underglass.metrics import psnr
-from underglass_export import convert, with_panel
+from underglass.model_file import Model
+from underglass_export import with_panel
 from underglass_export.tensorrt import lower
-from underglass_export.tracing import network_to_model
 from underglass_train.checkpoint import load_checkpoint
 from underglass_train.rgb.srgb import decode_srgb
 
-CHECKPOINT = Path(__file__).parents[1] / "recipes/video.safetensors"
 KERNEL = grating()
 SCENE = room(20)
 FRAMES = [in_bytes(through(SCENE, KERNEL, seed)) for seed in range(6)]
 
 
 @cache
-def model():
-    return with_panel(network_to_model(*load_checkpoint(CHECKPOINT)), profile(KERNEL))
+def model(precision="fp32"):
+    return with_panel(Model.load("universal", precision), profile(KERNEL))
 
 
 @cache
@@ -39,7 +38,7 @@ def in_a_sequence(restorer):
 
 @torch.no_grad()
 def in_torch(frames):
-    network = load_checkpoint(CHECKPOINT).network
+    network = load_checkpoint("universal").network
     network.set_panel(profile(KERNEL))
     *earlier, last = (decode_srgb(torch.tensor(x).permute(2, 0, 1)[None] / 255) for x in frames)
     return in_bytes(network.restore(last, earlier)[0].permute(1, 2, 0).numpy())
@@ -58,7 +57,7 @@ def test_a_sequence_is_restored_as_in_torch_and_gains_from_time():
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_lower_precisions_remember_as_well(precision):
-    rounded = convert(model(), precision, FRAMES[:2] if precision == "int8" else None)
+    rounded = with_real_rounding(model(precision))
     exact, found = (in_a_sequence(each)[-1] for each in (camera(), RgbRestorer(rounded)))
     assert psnr(found, in_bytes(SCENE)) > psnr(exact, in_bytes(SCENE)) - 0.3
 

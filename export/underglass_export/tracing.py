@@ -136,8 +136,8 @@ def _shipped_graph(network: Network, info: ModelInfo) -> onnx.ModelProto | None:
 
 
 def _settings(network: Network) -> str:
-    """What decides the graph. The size of a panel's arrays does not."""
-    return network.config.model_dump_json(exclude={"panel"})
+    """What decides the graph. The size of a panel's arrays does not, nor how often it is run."""
+    return network.config.model_dump_json(exclude={"panel", "still_rounds"})
 
 
 def _pixel_unshuffle(planes: Any, factor: int) -> Any:

@@ -1,7 +1,6 @@
 """What the video network makes of a frame before it repairs it; and training on clips."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,7 +33,7 @@ def planes(picture):
 
 @cache
 def trained():
-    network = load_checkpoint(Path(__file__).parents[2] / "recipes/video.safetensors").network
+    network = load_checkpoint("universal").network
     network.set_panel(profile(KERNEL))
     return network
 

@@ -44,8 +44,16 @@ _PEOPLE_PER_HELD_OUT = 8
 _NEARLY_CLIPPED = 0.95
 _SCAR = 0.04
 """A pixel that ends this much further from the truth than it began, in sRGB, is a scar."""
+_SHADOW = 0.02
+"""One that ends this much darker than both is a shadow, which looks worse than leftover flare."""
 # Beside the picture's own loss, which is in dB.
-_WEIGHTS = {"highlight_loss": 5.0, "signal_loss": 9.0, "scar_loss": 100.0, "pattern_loss": 8.0}
+_WEIGHTS = {
+    "highlight_loss": 5.0,
+    "signal_loss": 9.0,
+    "scar_loss": 100.0,
+    "shadow_loss": 110.0,
+    "pattern_loss": 8.0,
+}
 
 
 class RoomTask(Task):
@@ -149,14 +157,15 @@ class RoomTask(Task):
         prediction = Prediction((restored,), (found.log_uncertainty,))
         losses = restoration_losses(prediction, clean, self._weights)
         target = _shown(clean)
-        before = (_shown(recoloured(batch["look"], batch["captured"][-1])) - target).abs()
+        capture = _shown(recoloured(batch["look"], batch["captured"][-1]))
         result = encode_srgb(restored.clamp_max(1))
-        after = (result - target).abs()
+        before, after = ((picture - target).abs() for picture in (capture, result))
         highlights = batch["is_unclipped"] & (clean > 1)
         extra = {
             "highlight_loss": mean_where((restored - _compressed(clean)).abs(), highlights),
             "signal_loss": mean_where(after.sum(1, keepdim=True), batch["signals"]),
             "scar_loss": ((after - before).mean(1) - _SCAR).relu().mean(),
+            "shadow_loss": (capture.minimum(target) - result - _SHADOW).relu().mean(),
             "pattern_loss": pattern_loss(result, target),
         }
         total = losses["loss"] + sum(_WEIGHTS[name] * term for name, term in extra.items())

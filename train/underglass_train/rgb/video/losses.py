@@ -34,7 +34,7 @@ _LARGEST_DECISION = 4.0
 _BLIND_OVERSHOOT = 4.0
 """A plain glow must fit beneath the lobes. One that fits their mean leaves a dark halo."""
 ROUNDS = 6
-_JUDGED_ROUNDS = {0: 0.1, 2: 0.15, 4: 0.25, 5: 0.5}
+_JUDGED_ROUNDS = {0: 0.1, 3: 0.25, 4: 0.2, 5: 0.45}
 
 
 def flare_losses(rounds: Sequence[Flare], last: View, batch: Batch) -> dict[str, Tensor]:

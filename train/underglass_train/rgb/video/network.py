@@ -67,7 +67,7 @@ class VideoConfig(PanelConfig, frozen=True):
     decoder: tuple[Depth, Depth, Depth] = (1, 2, 2)
     context_width: Width = 48
     tokens: Width = 64
-    still_rounds: int = Field(default=6, ge=1, le=16)
+    still_rounds: int = Field(default=4, ge=1, le=16)
     """How many rounds of the flare stage a still picture gets."""
     use_fcm: bool = True
     use_transformer: bool = True

@@ -30,7 +30,7 @@ from underglass_train.task import Batch
 
 _CLIPS_AT_ONCE = 24
 _STEPS_OF_CLIPS = (2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 8, 10, 20)
-_STEPS_OF_STILLS = (2, 3)
+_STEPS_OF_STILLS = (2,)
 _STEPS_OF_FLARE = (1, 1, 1, 2, 2, 3, 4, 8)
 _STILL_SHARE, _FLARE_STILL_SHARE = 0.25, 0.7
 _LIT_SHARE, _FLARE_LIT_SHARE = 0.2, 0.4

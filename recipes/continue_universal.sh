@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Goes on with universal.toml from video.safetensors: continue_video.sh DATA RUN [train's options]
+# Goes on with universal.toml from the shipped weights: continue_universal.sh DATA RUN [train's options]
 # On a GPU, add --minutes, and --set data.pixels_per_batch=1300000 for 16 clips in each step.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -9,4 +9,4 @@ steps_taken=45833
 export MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=4000000000
 export PYTHONPATH="$here/../sdk:$here/../calibration:$here/../train:$here/../export"
 exec python3 -m underglass train --config "$here/universal.toml" --data-root "$1" -o "$2" \
-    --init "$here/video.safetensors" --set "training.first_step=$steps_taken" "${@:3}"
+    --init universal --set "training.first_step=$steps_taken" "${@:3}"
