@@ -17,7 +17,6 @@ from tests.export.tensorrt import rtx
 from tests.export.tensorrt.models import depth_model, spectral_model
 from tests.export.tensorrt.plugin_rules import assert_plugins_fit
 from tests.sdk.tiny_models import gain_model, remembering_model
-from tests.test_video_network import CHECKPOINT as VIDEO
 from underglass import presets
 from underglass.camera.depth import TofCamera
 from underglass.camera.frames import Camera
@@ -35,7 +34,6 @@ from underglass_export.fp16 import to_half
 from underglass_export.state import with_leak
 from underglass_export.tensorrt import lower
 from underglass_train.architectures import create_network
-from underglass_train.checkpoint import load_checkpoint
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +55,8 @@ def _builds(build, model, spec):
 @pytest.mark.parametrize("name", presets.names())
 def test_every_preset_builds(build, name, precision):
     model = Model.load(name, precision)
+    if (name, precision) == ("universal", "fp16"):
+        model = with_panel(model, PanelProfile.load("lattice"))
     spec = Camera(1920, 1080, uncertainty=True) if model.info.kind == "rgb" else Camera(240, 180)
     assert _builds(build, model, spec)
 
@@ -108,11 +108,6 @@ def test_every_preset_builds_with_state(build, name):
     assert _builds(
         build, model, replace(pictures if model.info.kind == "rgb" else depth, smoothing=True)
     )
-
-
-def test_the_network_for_video_builds(build):
-    model = with_panel(network_to_model(*load_checkpoint(VIDEO)), PanelProfile.load("lattice"))
-    assert _builds(build, Model(to_half(model.proto), model.info), Camera(640, 480, "nv12"))
 
 
 def test_depth_from_raw_phases_builds(build):
