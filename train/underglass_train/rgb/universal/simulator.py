@@ -128,7 +128,7 @@ class RoomSimulator:
 
         transmission = draws.uniform(0.55, 1) * draws.uniform(0.85, 1, 3)
         # Nobody tells a blind model how much the panel dims; a phone has made up for it already.
-        undimming = transmission ** -(blind & ~(processed | bare) & draws.chance(0.7)).float()
+        undimming = transmission ** -(blind & ~(processed | bare) & draws.chance(0.85)).float()
         if is_own:
             operands, brightening = self._operands, self._operands.gain.mean((2, 3), keepdim=True)
         else:

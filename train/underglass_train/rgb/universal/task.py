@@ -46,6 +46,8 @@ _SCAR = 0.04
 """A pixel that ends this much further from the truth than it began, in sRGB, is a scar."""
 _SHADOW = 0.02
 """One that ends this much darker than both is a shadow, which looks worse than leftover flare."""
+_BLIND_SHADOW = 4.0
+"""Without the panel's kernel, a glow that belongs to the scene cannot be told from haze."""
 # Beside the picture's own loss, which is in dB.
 _WEIGHTS = {
     "highlight_loss": 5.0,
@@ -160,12 +162,13 @@ class RoomTask(Task):
         capture = _shown(recoloured(batch["look"], batch["captured"][-1]))
         result = encode_srgb(restored.clamp_max(1))
         before, after = ((picture - target).abs() for picture in (capture, result))
+        shadows = (capture.minimum(target) - result - _SHADOW).relu()
         highlights = batch["is_unclipped"] & (clean > 1)
         extra = {
             "highlight_loss": mean_where((restored - _compressed(clean)).abs(), highlights),
             "signal_loss": mean_where(after.sum(1, keepdim=True), batch["signals"]),
             "scar_loss": ((after - before).mean(1) - _SCAR).relu().mean(),
-            "shadow_loss": (capture.minimum(target) - result - _SHADOW).relu().mean(),
+            "shadow_loss": torch.where(batch["is_known"], shadows, _BLIND_SHADOW * shadows).mean(),
             "pattern_loss": pattern_loss(result, target),
         }
         total = losses["loss"] + sum(_WEIGHTS[name] * term for name, term in extra.items())

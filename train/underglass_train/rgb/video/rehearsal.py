@@ -16,7 +16,9 @@ from underglass_train.task import Batch
 _KEPT_FRAMES = 1500
 """They take about 5 GB."""
 _PARTS, _PART_CELLS = 4, (40, 48)
-_PICTURES, _FACTS = ("clean", "signals"), ("look", "brightening", "is_unclipped")
+_PICTURES, _FACTS = ("clean", "signals"), ("look", "brightening", "is_unclipped", "is_known")
+_BLIND_WEIGHT = 2.5
+"""Without the panel's kernel, the U-Net has all of the work to do."""
 _DRAFT = "draft."
 
 
@@ -34,7 +36,8 @@ class Rehearsal:
 
     def batch(self, chance: random.Random) -> Batch:
         """Parts of several frames, whose gradient is steadier than that of one whole frame."""
-        frames = chance.choices(self.frames, k=_PARTS)
+        weights = [1 if frame["is_known"] else _BLIND_WEIGHT for frame in self.frames]
+        frames = chance.choices(self.frames, weights, k=_PARTS)
         shapes = [frame[_DRAFT + "estimate"].shape[2:] for frame in frames]
         size = [min(sides) for sides in zip(_PART_CELLS, *shapes, strict=True)]
         parts = [_part_of(frame, size, chance) for frame in frames]
