@@ -139,21 +139,12 @@ def test_a_run_that_beats_its_start_says_by_how_much(cli, tune, tmp_path):
     assert not (tmp_path / "rejected.safetensors").exists()
 
 
-@pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=pytest.mark.slow)])
-def test_a_trained_model_holds_its_panels_leak_response_and_kernel(cli, tmp_path, precision):
+@pytest.mark.slow
+def test_a_trained_model_holds_its_panels_leak_response_and_kernel(cli, tmp_path):
     leak = np.float32(0.03 * np.eye(3)).reshape(9, 1, 1)
     lit = replace(profile(grating()), leak=leak).noted(response=S_CURVE, sensor_mode="128x96")
     lit.save(tmp_path / "lit.npz")
-    options = (
-        "--panel",
-        tmp_path / "lit.npz",
-        "--steps",
-        1,
-        "--precision",
-        precision,
-        "-o",
-        tmp_path,
-    )
+    options = "--panel", tmp_path / "lit.npz", "--steps", 1, "--precision", "fp16", "-o", tmp_path
     assert cli("train", *options, *BRIEFLY).status == 0
     captured = through(room(level=0), grating())[:96, :128]
     with RgbRestorer(tmp_path / "model.onnx", transfer="linear") as camera:

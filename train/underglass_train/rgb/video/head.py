@@ -90,7 +90,7 @@ class Head(nn.Module):
         picture = (picture.unflatten(1, (3, -1)) + (own * bleached * hue)[:, :, None]).flatten(1, 2)
         picture = picture.clamp(0.0, BRIGHTEST**0.5)
         # Of the light above full scale, only a lamp's own comes out.
-        kept = (6 * (4 * highlight - 1).sigmoid() * draft.is_lamp).maximum(draft.is_peak)
+        kept = 6 * (4 * highlight - 1).sigmoid() * draft.is_lamp + draft.is_peak
         return picture * picture - TOE + times_colours(draft.overflow, kept), unsure
 
     def _filling(self, features: Tensor, picture: Tensor, unsure: Tensor) -> tuple[Tensor, Tensor]:
