@@ -9,6 +9,7 @@ import pytest
 from docs.pictures import STEPS, follow, link_native
 from tests.native.conftest import installed  # noqa: F401
 from tests.native.tools import require
+from underglass import RgbRestorer
 from underglass.images import read_image
 from underglass.metrics import psnr
 from underglass_calibration.panel import PanelProfile
@@ -41,16 +42,18 @@ def test_the_python_app_restores_every_scene(clone):
         assert psnr(after, truth) > psnr(before, truth) + 3
 
 
-def test_c_and_gstreamer_give_the_frames_that_python_gave(clone, installed):  # noqa: F811
+def test_c_and_gstreamer_give_the_frames_that_python_gives(clone, installed):  # noqa: F811
     require("gstreamer-video-1.0")
     inspect = shutil.which("gst-inspect-1.0")
     if not inspect or subprocess.run([inspect, "--exists", "pngdec"]).returncode:
         pytest.skip("needs GStreamer's tools and good plugins, which .ci/native installs")
     link_native(clone, installed.prefix)
     follow(STEPS[-1], clone)
-    for native, python in (("c.ppm", "1.png"), ("gst.png", "2.png")):
-        found, expected = (read_image(clone / "clean" / name) for name in (native, python))
-        assert np.abs(found.astype(int) - expected).max() <= 1
+    with RgbRestorer(clone / "model.onnx") as camera, camera.sequence() as video:
+        # `ug_restore` takes a still picture, and the element a video's first frame.
+        for name, scene, python in (("c.ppm", "1.png", camera), ("gst.png", "2.png", video)):
+            expected = python.restore(read_image(clone / "shots/scenes/LQ" / scene))
+            assert np.abs(read_image(clone / "clean" / name).astype(int) - expected).max() <= 1
 
 
 def test_shoot_leaves_real_shots_alone(cli, clone):

@@ -43,14 +43,15 @@ class Resampling(nn.Module):
             side = 1 if place % 2 else -1
             line[place, place // 2 + 1 : place // 2 + 4] = torch.tensor([-side / 8, 1, side / 8])
         line = line.unflatten(1, (3, 2))
-        enlarge = torch.einsum("ayb,cxd->acbdyx", line, line).reshape(CELL**2, 4, 3, 3)
+        down = torch.einsum("ayb,cd->acbdy", line, torch.eye(2)).reshape(2 * CELL, 4, 3, 1)
         places = (torch.arange(CELL) + 0.5) / CELL + 0.5
         tent = (1 - (places[:, None] - torch.arange(3)).abs()).relu()
         weights = {
             "blend": torch.kron(tent, tent).reshape(CELL**2, 1, 3, 3).repeat(3, 1, 1, 1),
             "halve": torch.kron(pairs, pairs) / 4,
             "repeat": torch.eye(3).repeat_interleave(CELL**2, dim=0)[:, :, None, None],
-            "enlarge": enlarge.repeat(CHANNELS // CELL**2, 1, 1, 1),
+            "down": down.repeat(3, 1, 1, 1),
+            "across": line.mT[:, :, None].repeat(3 * CELL, 1, 1, 1),
         }
         for name, weight in weights.items():
             self.register_buffer(name, weight, persistent=False)
@@ -76,7 +77,8 @@ class Resampling(nn.Module):
 
     def from_half(self, half: Tensor) -> Tensor:
         padded = functional.pad(half, (1, 1, 1, 1), mode="replicate")
-        return exact_conv(padded, self.get_buffer("enlarge"), groups=3)
+        taller = exact_conv(padded, self.get_buffer("down"), groups=3)
+        return exact_conv(taller, self.get_buffer("across"), groups=3 * CELL)
 
 
 def to_coarse(cells: Tensor) -> Tensor:
