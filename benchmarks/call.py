@@ -1,9 +1,10 @@
 """Scores `universal` on the demo's simulated call, and on one of its frames as a still picture.
 
-python -m benchmarks.call
+python -m benchmarks.call [--hd]
 """
 
 import numpy as np
+import typer
 
 from underglass import RgbRestorer
 from underglass.metrics import psnr
@@ -15,6 +16,7 @@ from underglass_cli.demo.playback import LOOP_FRAMES
 from underglass_export import with_panel
 
 SIZE, FRAMES, SETTLED = (640, 360), 40, 16
+HD_SIZES, HD_FRAMES = ((1280, 720), (1920, 1080)), 24
 
 
 def report(name, frames, still, truths):
@@ -25,21 +27,35 @@ def report(name, frames, still, truths):
     print(f"| {name} |", *(f"{figure:.1f} |" for figure in (*figures, flicker)), flush=True)
 
 
-def main():
-    profile, scene = PanelProfile.load("lattice"), Call(SIZE)
-    panel = PanelSimulator(profile, "srgb", seed=0)
-    pairs = (pair_of(panel, scene.lit(number / LOOP_FRAMES)) for number in range(FRAMES))
-    captures, truths = zip(*pairs, strict=True)
+def filmed(size, frames):
+    scene, panel = Call(size), PanelSimulator(PanelProfile.load("lattice"), "srgb", seed=0)
+    pairs = (pair_of(panel, scene.lit(number / LOOP_FRAMES)) for number in range(frames))
+    return zip(*pairs, strict=True)
+
+
+def play(name, model, captures, truths, downscale=None):
+    with (
+        RgbRestorer(model, transfer="srgb", downscale=downscale) as camera,
+        camera.sequence() as call,
+    ):
+        report(name, list(map(call.restore, captures)), camera.restore(captures[-1]), truths)
+
+
+def main(hd: bool = False):
+    blind, profile = Model.load("universal"), PanelProfile.load("lattice")
+    measured = with_panel(blind, profile)
     print("| | First frame | Settled | As a still | Flicker |\n|---|--:|--:|--:|--:|")
-    report("Untouched", captures, captures[-1], truths)
-    for name, model in {
-        "Blind": Model.load("universal"),
-        "With the panel": with_panel(Model.load("universal"), profile),
-        "With the panel, in INT8": with_panel(Model.load("universal", "int8"), profile),
-    }.items():
-        with RgbRestorer(model, transfer="srgb") as camera, camera.sequence() as call:
-            report(name, list(map(call.restore, captures)), camera.restore(captures[-1]), truths)
+    for size in HD_SIZES if hd else [SIZE]:
+        captures, truths = filmed(size, HD_FRAMES if hd else FRAMES)
+        report(f"{size[1]}p, untouched", captures, captures[-1], truths)
+        play("Blind", blind, captures, truths)
+        play("With the panel", measured, captures, truths)
+        if hd:
+            play("With the panel, at full size", measured, captures, truths, downscale=1)
+        else:
+            rounded = with_panel(Model.load("universal", "int8"), profile)
+            play("With the panel, in INT8", rounded, captures, truths)
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -62,6 +62,15 @@ def test_lower_precisions_remember_as_well(precision):
     assert psnr(found, in_bytes(SCENE)) > psnr(exact, in_bytes(SCENE)) - 0.3
 
 
+def test_at_half_size_a_sequence_keeps_most_of_its_gain():
+    halved = RgbRestorer(model(), downscale=2)
+    before, full, half = (
+        psnr(frames[-1], in_bytes(SCENE))
+        for frames in (FRAMES, in_a_sequence(camera()), in_a_sequence(halved))
+    )
+    assert half - before > 0.5 * (full - before)
+
+
 @pytest.mark.slow
 def test_a_frame_of_a_sequence_costs_fourteen_billion_multiplications_at_1080p():
-    assert cost_of(lower(model(), Camera(1920, 1080))).multiply_adds < 14e9
+    assert cost_of(lower(model(), Camera(1920, 1080, downscale=1))).multiply_adds < 14e9

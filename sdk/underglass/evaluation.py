@@ -51,6 +51,7 @@ def evaluate(
     transfer: Transfer | None = None,
     tint: Tint | None = None,
     view: View | None = None,
+    downscale: int | None = None,
     metrics: Mapping[str, Metric] | None = None,
     on_pair: Callable[[str, Comparison], object] | None = None,
     calibration: str | os.PathLike[str] | None = None,
@@ -78,6 +79,7 @@ def evaluate(
         transfer=transfer,
         tint=tint,
         view=view,
+        downscale=downscale,
         calibration=calibration,
     )
     pairs: Sequence[tuple[Path, Path | None]]

@@ -206,7 +206,7 @@ class _Unbuilt(Loaded):
         return runner
 
     def tile_side(self, camera: Camera) -> int | None:
-        pixels = camera.width * camera.height
+        pixels = camera.width * camera.height // camera.downscale_for(self.info) ** 2
         if self._cache or pixels <= ALWAYS_WHOLE_PIXELS:
             return None
         if pixels * self._bytes_per_pixel <= MOST_FRAME_BYTES:

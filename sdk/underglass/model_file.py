@@ -70,6 +70,8 @@ class ModelInfo(_Versioned, frozen=True, extra="forbid"):
     """What it remembers between frames, by input. Neither `inputs` nor `outputs` lists these."""
     still_repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
     """A still picture starts from zeros, and runs so many times."""
+    is_scale_free: bool = False
+    """Whether its weights hold nothing of one camera, so that it may work on smaller frames."""
     size_multiple: int = Field(default=1, ge=1, le=256)
     """The graph takes heights and widths that are multiples of this."""
     padding: Literal["constant", "edge", "reflect"] = "edge"

@@ -23,6 +23,7 @@ def open_restorer(
     bit_depth: int | None = None,
     black_level: int | None = None,
     view: View | None = None,
+    downscale: int | None = None,
 ) -> RgbRestorer | DepthRestorer:
     """The restorer of the model's own kind. Options that belong to the other kind are refused."""
     from underglass.loading import load
@@ -39,12 +40,14 @@ def open_restorer(
             bit_depth=bit_depth,
             black_level=black_level,
             view=view,
+            downscale=downscale,
         )
     given = {
         "--transfer": transfer is not None,
         "--pixel-format": pixel_format not in (None, "rgb"),
         "--tint": tint not in (None, "correct"),
         "--view": view not in (None, "scaled"),
+        "--downscale": downscale not in (None, 1),
         "--bit-depth": bit_depth not in (None, 8),
         "--black-level": bool(black_level),
         "--strength": strength != 1,

@@ -49,7 +49,8 @@ def test_pairs_alone_end_in_a_model_a_verdict_and_the_next_command(cli, tmp_path
     assert done.status == 0, done.err
     assert re.search(r"Verdict: (good|usable) \(\+", done.out)
     assert f"Next: underglass restore INPUT -o OUTPUT --model '{run}/model.onnx'" in done.out
-    assert Model.load(run / "model.onnx").info.architecture == "ucmnet-video"
+    info = Model.load(run / "model.onnx").info
+    assert (info.architecture, info.is_scale_free) == ("ucmnet-video", False)
 
 
 def test_swapped_pairs_leave_a_checkpoint_but_no_model(cli, tmp_path):

@@ -28,6 +28,7 @@ def base_command(
         "--transfer": camera.chosen_curve(info) or False,
         "--tint": camera.tint != usual.tint and (camera.tint or False),
         "--view": camera.view != usual.view and camera.view,
+        "--downscale": bool(camera.downscale) and str(camera.downscale),
         "--uncertainty": camera.uncertainty,
         "--smoothing": camera.smoothing,
         "--no-plugins": not plugins,
@@ -74,6 +75,7 @@ def in_words(camera: Camera, info: "ModelInfo") -> str:
         if camera.pixel_format in MOSAICS:
             words.append(f"of {camera.bit_depth} bits, black at {camera.black_level}")
         words += ["cropped"] * (camera.view == "crop")
+        words += [f"at a downscale of {camera.downscale}"] * bool(camera.downscale)
         words += ["tint kept"] * (camera.tint == "keep") + ["with uncertainty"] * camera.uncertainty
     return " ".join(words)
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from underglass.model_file import ModelInfo
 
 _Self = TypeVar("_Self", bound="Camera")
+_HD_PIXELS = 1280 * 720
+_MOST_DOWNSCALE = 4
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Camera:
     """The size of a frame of which each is a tile, whose place the setting `window` gives."""
     view: View = "scaled"
     """What frames of another size show: the calibrated view scaled, or a window at its scale."""
+    downscale: int | None = None
+    """The network works on frames that are so many times smaller. None is by the frame's size."""
 
     def __post_init__(self) -> None:
         check_choice("pixel format", self.pixel_format, PixelFormat)
@@ -59,6 +63,11 @@ class Camera:
             check_choice("tint", self.tint, Tint)
         if self.transfer not in (None, "measured"):
             check_choice("transfer curve", self.transfer, Transfer)
+        factor = 1 if self.downscale is None else self.downscale
+        if not (isinstance(factor, int) and 1 <= factor <= _MOST_DOWNSCALE):
+            raise SettingError(
+                f"the downscale is {factor!r}; use a whole number from 1 to {_MOST_DOWNSCALE}"
+            )
         depth, black = self.bit_depth, self.black_level
         if self.pixel_format not in MOSAICS and (depth, black) != (8, 0):
             raise SettingError(
@@ -94,6 +103,12 @@ class Camera:
     def padded_size(self, multiple: int) -> tuple[int, int]:
         """The width and height, each rounded up to a multiple."""
         return self.width + -self.width % multiple, self.height + -self.height % multiple
+
+    def downscale_for(self, info: "ModelInfo") -> int:
+        """Unless told, video in HD is halved if the model allows that and the frames clip."""
+        is_live_hd = not self.still and self.width * self.height >= _HD_PIXELS
+        halves = is_live_hd and info.is_scale_free and self.peak(info, info.inputs["image"]) == 1
+        return self.downscale or (2 if halves else 1)
 
     def peak(self, info: "ModelInfo", port: Port) -> float:
         """The most light that the frames hold at a port. Only linear floats pass full scale."""
@@ -158,6 +173,7 @@ class Camera:
         if info.kind == "tof":
             return entries | {"dtype": info.sensor.dtype if info.sensor else "float32"}
         names = ["pixel_format", "dtype", "transfer", "tint", "view"]
+        names += ["downscale"] * bool(self.downscale)
         names += ["bit_depth", "black_level"] * (self.pixel_format in MOSAICS)
         if is_yuv(self.pixel_format):
             entries |= {"matrix": self.matrix, "range": "full" if self.full_range else "limited"}

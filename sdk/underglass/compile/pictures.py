@@ -9,6 +9,7 @@ from underglass.compile.builder import FLOAT, HALF
 from underglass.compile.camera_graph import CameraGraph
 from underglass.compile.cells import Cells, attributes, input_layouts, output_layout
 from underglass.compile.cpu_forms import CpuForms
+from underglass.compile.downscale import SMALLER, downscaled
 from underglass.compile.mosaic import MosaicCodec, without_own_black
 from underglass.compile.network import Network
 from underglass.compile.panel.view import for_view
@@ -50,6 +51,7 @@ def add_pictures(graph: CameraGraph, model: Model, camera: Camera) -> None:
     is_rounded = not graph.for_cpu and model.info.precision != "fp32"
     if is_bytes and is_rounded and camera.pixel_format not in MOSAICS:
         graph.floats = np.dtype(np.float16)
+    model = downscaled(model, camera.downscale_for(model.info), graph.floats)
     graph.setting(STRENGTH, Port("ratio", 0, 1, (1,)))
     codec = _codec(graph, model.info, camera)
     network = Network(graph, model, _INNER, codec.image_shape[2:], still=camera.still)
@@ -58,7 +60,8 @@ def add_pictures(graph: CameraGraph, model: Model, camera: Camera) -> None:
         network.fix_shape("image", codec.image_shape)
         averages = before.min() >= 0 and np.allclose(before.sum(axis=1), 1)
         is_unit = camera.dtype == "uint8" and averages
-        _simplify(inner, model, {_IMAGE: (0, 1)} if is_unit else {}, graph.for_cpu)
+        pictures = (_IMAGE, _INNER + SMALLER) if is_unit else ()
+        _simplify(inner, model, dict.fromkeys(pictures, (0, 1)), graph.for_cpu)
     network.add(_reading_frame(graph, inner, codec, before))
     restored, cells = output_layout(inner.node, _RESTORED)
     if graph.floats == np.float16:

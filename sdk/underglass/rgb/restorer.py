@@ -50,6 +50,8 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
     panel's dimming, and "correct" for one that is locked. Frames of another size than the panel was
     measured at show the same view, scaled, or with `view="crop"` a window at the measured scale.
     `bit_depth` and `black_level` describe a Bayer mosaic, which is linear unless told.
+    `downscale` makes the network work on frames that are so many times smaller, which is faster
+    and less exact. Unless told, `universal` does that for sequences in HD.
     """
 
     kind = "rgb"
@@ -70,6 +72,7 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
         bit_depth: int | None = None,
         black_level: int | None = None,
         view: View | None = None,
+        downscale: int | None = None,
     ) -> None:
         self._dials: dict[str, float] = {}  # Shared with its twins for other frames.
         self.strength = strength
@@ -94,6 +97,7 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
             "bit_depth": bit_depth,
             "black_level": black_level,
             "view": view,
+            "downscale": downscale,
         }
         told = {name: value for name, value in told.items() if value is not None}
         self._camera = replace(usual, smoothing=False, **told).resolved(self.info)
@@ -164,6 +168,14 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
         twin._camera = replace(self._camera, transfer=transfer)
         return twin
 
+    def for_recordings(self) -> "RgbRestorer":
+        """This restorer for frames that can wait: at full size, unless a `downscale` was given."""
+        if self._camera.downscale or self._loaded.manifest or self.backend == "tensorrt":
+            return self
+        twin = copy.copy(self)
+        twin._camera = replace(self._camera, downscale=1)
+        return twin
+
     def for_mosaics(self, order: Mosaic) -> "RgbRestorer":
         """This restorer for a raw file's mosaic, as linear 16-bit words that span its `levels`."""
         # With black above 0, a model leaves out the black level that its profile measured.
@@ -171,9 +183,8 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
         if self._loaded.manifest and (built := self._loaded.manifest.built_for()).bit_depth > 8:
             depth, black = built.bit_depth, built.black_level
         twin = copy.copy(self)
-        camera = Camera(
-            0, 0, order, tint=self.tint, bit_depth=depth, black_level=black, view=self.view
-        )
+        camera = Camera(0, 0, order, tint=self.tint, bit_depth=depth, black_level=black)
+        camera = replace(camera, view=self.view, downscale=self._camera.downscale)
         twin._camera = camera.resolved(self.info)
         return twin
 

@@ -38,7 +38,7 @@ def restore_video(
     with (
         Source(video, timeout=None, info=SourceInfo(transfer=video.transfer)) as frames,
         write_video(output, video.rate, like=video) as writer,
-        restorer.stream(frames, smoothing=smoothing, state=state) as results,
+        restorer.for_recordings().stream(frames, smoothing=smoothing, state=state) as results,
     ):
         for done, result in enumerate(results, start=1):
             if is_grey(result.frame):

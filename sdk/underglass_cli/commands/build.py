@@ -19,6 +19,7 @@ from underglass.errors import FileError, SettingError
 from underglass.vocabulary import ColourMatrix, Precision
 from underglass_cli.commands.options import (
     CalibrationOption,
+    DownscaleOption,
     FrameFormat,
     PrecisionOption,
     SizeOption,
@@ -85,6 +86,7 @@ def command(
     transfer: TransferOption = None,
     tint: TintOption = None,
     view: ViewOption = None,
+    downscale: DownscaleOption = None,
     backend: Annotated[
         Literal["tensorrt", "onnxruntime"],
         typer.Option(help="An engine for this GPU, or one self-contained graph for any CPU."),
@@ -147,6 +149,7 @@ def command(
         uncertainty=uncertainty,
         tint=tint,
         view=view or "scaled",
+        downscale=downscale,
         smoothing=smoothing,
     )
     is_graph = backend == "onnxruntime"

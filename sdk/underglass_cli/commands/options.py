@@ -45,6 +45,10 @@ ViewOption = Annotated[
     View | None,
     typer.Option(help="Of frames not at the calibrated size: scaled, or a crop at its scale."),
 ]
+DownscaleOption = Annotated[
+    int | None,
+    typer.Option(help="Work on frames this many times smaller; only for live HD unless told."),
+]
 CalibrationOption = Annotated[
     Path | None,
     typer.Option("--calibration", help="A depth sensor's file from `calibrate tof`."),
@@ -66,6 +70,7 @@ class Runtime(NamedTuple):
     transfer: TransferOption = None
     tint: TintOption = None
     view: ViewOption = None
+    downscale: DownscaleOption = None
     calibration: CalibrationOption = None
     backend: Annotated[BackendName, typer.Option(help="The runtime to use.")] = "auto"
     threads: Annotated[

@@ -53,6 +53,7 @@ class RgbRecipe(Recipe, frozen=True):
             camera["tint"] = profile.info.tint or "correct"
             camera["sensor_mode"] = profile.info.sensor_mode
         if profile is not None or self.data.pairs is not None:
+            camera["is_scale_free"] = False
             camera["camera_transfer"] = "srgb" if self.data.encoding() == "srgb" else None
         return super().describe(start.model_copy(update=camera))
 

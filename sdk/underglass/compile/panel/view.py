@@ -6,29 +6,41 @@ import numpy as np
 
 from underglass import presets
 from underglass.camera.frames import Camera
-from underglass.compile.editing import array_of, with_arrays
+from underglass.compile.editing import array_of, holds, with_arrays
 from underglass.compile.panel.stored import stored_kernel
 from underglass.compile.window import cropped
-from underglass.errors import FrameError, MissingDependencyError
+from underglass.errors import FrameError, MissingDependencyError, SettingError
 from underglass.model_file import Model
-from underglass.transfer import Floats
 
 _SAME_SCALE = 0.002
 _MOST_REACH = 1024
 """Pixels. An enlarged kernel is cut here, since designing its filters would take gigabytes."""
 _OF_THE_KERNEL = ("flare", "coarse_flare", "probe", "wide_inverse", "core", "core_shares", "traits")
+_TRAITS = "panel.traits"
 _AS_WINDOW = 'if it is a window at that scale, say so with --view crop or view="crop"'
 
 
 def for_view(model: Model, camera: Camera) -> Model:
-    """The frames show the middle of the calibrated view: as much as fits, or at its own scale."""
+    """With its panel at the scale at which the network sees these frames."""
+    scale, *shares = _placing(model, camera)
+    scale /= camera.downscale_for(model.info)
+    if abs(scale - 1) > _SAME_SCALE:
+        model = _scaled(model, scale)
+    return cropped(model, *shares)
+
+
+def _placing(model: Model, camera: Camera) -> tuple[float, float, float]:
+    """The frames' scale, and the shares of the calibrated width and height that they show.
+
+    They show its middle: as much as fits, or at its own scale.
+    """
     size, mode = camera.whole or (camera.width, camera.height), model.info.sensor_mode
     if mode.size is None or mode.size == size:
-        return model
+        return 1, 1, 1
     kernel = stored_kernel(model)
     # A preset's panel is not the user's, so no size is right.
     if kernel is None and model.info.panel in presets.profile_names():
-        return model
+        return 1, 1, 1
     found = f"the frame is {size[0]}x{size[1]}, but the panel was measured at {mode.size_text}"
     is_crop, ratios = camera.view == "crop", np.divide(size, mode.size)
     is_upended = (size[0] - size[1]) * (mode.size[0] - mode.size[1]) < 0
@@ -39,20 +51,26 @@ def for_view(model: Model, camera: Camera) -> Model:
             + ("" if size == mode.size[::-1] else f"; {_AS_WINDOW}")
         )
     scale = 1.0 if is_crop else float(ratios.max())
-    if abs(scale - 1) > _SAME_SCALE:
-        if kernel is None:
-            warnings.warn(
-                f"{found}, and this model holds no kernel to scale; use one from `underglass "
-                f"export universal --panel PROFILE`, or {_AS_WINDOW}",
-                stacklevel=1,
-            )
-            return model
-        model = _scaled(model, kernel, scale)
-    return cropped(model, *ratios / scale)
+    if abs(scale - 1) > _SAME_SCALE and kernel is None:
+        warnings.warn(
+            f"{found}, and this model holds no kernel to scale; use one from `underglass "
+            f"export universal --panel PROFILE`, or {_AS_WINDOW}",
+            stacklevel=1,
+        )
+        return 1, 1, 1
+    return scale, ratios[0] / scale, ratios[1] / scale
 
 
-def _scaled(model: Model, kernel: Floats, scale: float) -> Model:
+def _scaled(model: Model, scale: float) -> Model:
     """The noise stays as measured: a camera may skip pixels, or raise its gain as it bins."""
+    if not holds(model, _TRAITS):
+        raise SettingError(
+            f"{model.source} has its panel in its weights, at one scale; leave out the downscale"
+        )
+    traits = array_of(model, _TRAITS)
+    is_measured = traits.flat[0]
+    if not is_measured:
+        return model
     # These need SciPy and OpenCV, which frames of the calibrated size do without.
     try:
         from underglass.compile.panel import operands
@@ -63,11 +81,14 @@ def _scaled(model: Model, kernel: Floats, scale: float) -> Model:
             "run a file that `underglass build` made for this size"
         ) from error
 
+    if (kernel := stored_kernel(model)) is None:
+        # The flare's kernel is the panel's, at half size.
+        kernel, scale = array_of(model, operands.PREFIX + "flare")[0, :3], 2 * scale
     own = kernel.shape[1] // 2
     reach = min(own, int(max(own, _MOST_REACH) / scale))
     kernel = resampled(reframe(kernel, reach, reach), 1 / scale)
     kernel /= kernel.sum(axis=(1, 2), keepdims=True)
-    shot, read = operands.noise_in(array_of(model, operands.PREFIX + "traits"))
+    shot, read = operands.noise_in(traits)
     made = operands.operands_of_kernel(
         kernel,
         max(shot.item() - operands.LEAST_SHOT_NOISE, 0),

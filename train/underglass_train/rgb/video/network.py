@@ -115,8 +115,8 @@ class VideoUcmNet(PanelNetwork):
         self.head = Head(width)
 
     def describe(self) -> ModelInfo:
-        memory = {"state": STATE, "still_repeats": self.config.still_rounds}
-        return super().describe().model_copy(update=memory)
+        video = {"state": STATE, "still_repeats": self.config.still_rounds, "is_scale_free": True}
+        return super().describe().model_copy(update=video)
 
     def example_inputs(self, height: int, width: int) -> dict[str, Tensor]:
         inputs = super().example_inputs(height, width)
