@@ -54,9 +54,13 @@ def a_second_of(level):
     return watch([room(level)] * 30)
 
 
+def light_of_lamp(level):
+    return (through(room(level), KERNEL) - through(room(0), KERNEL)).sum()
+
+
 @pytest.mark.parametrize("level", [8, 150])
 def test_it_finds_how_bright_a_lamp_is(level):
-    true = (through(room(level), KERNEL) - through(room(0), KERNEL)).sum()
+    true = light_of_lamp(level)
     found = 4 * in_frame(a_second_of(level)[-1].flare.sources, 2).sum().item()
     assert found == pytest.approx(true, rel=0.3)
     assert 4 * a_second_of(level)[-1].flare.sources.sum().item() == pytest.approx(true, rel=0.3)
@@ -67,7 +71,7 @@ MISSED = pytest.mark.xfail(strict=True, reason="5% too bright at first, and 23% 
 
 @pytest.mark.parametrize("level", [pytest.param(8, marks=MISSED), 150])
 def test_later_frames_improve_on_the_first(level):
-    true = (through(room(level), KERNEL) - through(room(0), KERNEL)).sum()
+    true = light_of_lamp(level)
     first, *_, last = (4 * x.flare.sources.sum().item() / true for x in a_second_of(level))
     assert abs(last - 1) < abs(first - 1)
 

@@ -14,6 +14,7 @@ LEAST_LOG_UNCERTAINTY = -8.0
 # Under a quarter of a level of 8 bits.
 LEAST_ROUGHNESS = 8e-4
 DIMMEST_LAMP = 1.5
+PATTERN_BLOCK = 8
 _FAINT_PATTERN = 0.03
 
 
@@ -53,19 +54,19 @@ def peak_loss(image: Tensor, target: Tensor) -> Tensor:
     return (errors.square().square().mean((1, 2, 3)) + 1e-16).pow(0.25).mean()
 
 
-def pattern_loss(image: Tensor, target: Tensor) -> Tensor:
-    """What SSIM's contrast and structure terms lack of 1, for the grey of blocks of 8x8 pixels.
+def pattern_errors(image: Tensor, target: Tensor) -> Tensor:
+    """What SSIM's contrast and structure terms lack of 1, for the grey of each block of pixels.
 
     Beside one misplaced edge of a window, a squared error hardly notices a face wiped smooth.
     """
 
     def pattern(planes: Tensor) -> Tensor:
-        blocks = torch.nn.functional.pixel_unshuffle(planes.mean(1, keepdim=True), 8)
+        blocks = torch.nn.functional.pixel_unshuffle(planes.mean(1, keepdim=True), PATTERN_BLOCK)
         return blocks - blocks.mean(1, keepdim=True)
 
     found, true = pattern(image), pattern(target)
-    contrast = (found.square() + true.square()).mean(1) + _FAINT_PATTERN**2
-    return ((found - true).square().mean(1) / contrast).mean()
+    contrast = (found.square() + true.square()).mean(1, keepdim=True) + _FAINT_PATTERN**2
+    return (found - true).square().mean(1, keepdim=True) / contrast
 
 
 def hf_udl(image: Tensor, target: Tensor, log_uncertainty: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ _FAINT_SHARE = 0.2
 """Frames whose lamps barely clip. Without them, the network takes every lamp for a bright one."""
 _BRIGHT = 25.0
 _FLAT_SHARE = 0.02
+_BLOWN_OUT_SHARE = 0.07
+"""A wall or a sky clips over much of these frames. Without them, it comes out stained."""
 _PAINTED_PICTURES = 24
 
 
@@ -76,6 +78,10 @@ class Rooms:
             unlit = unlit | (is_room & draws.chance(0.65))
         flat = draws.uniform(-0.05, 1.1).clamp_min(0) ** 2 * draws.normal(0.2, 3).exp()
         scene = torch.where(draws.chance(_FLAT_SHARE), flat, scene)
+        if (is_blown_out := draws.chance(_BLOWN_OUT_SHARE)).any():
+            wall = draws.log_uniform(0.9, 4) * draws.normal(0.06, 3).exp()
+            is_wall = draws.field(size, 4) + scene.mean(1, keepdim=True) > draws.uniform(0, 0.7)
+            scene = scene + wall * (is_wall & is_blown_out)
         is_backlit = draws.chance(_BACKLIT_SHARE) & ~unlit
         if is_backlit.any():
             scene = torch.where(is_backlit, _with_window(scene, draws, size), scene)

@@ -36,7 +36,7 @@ from underglass_train.task import Batch
 
 BLIND_SHARE = 0.33
 _PROCESSED_SHARE = 0.45
-_HALVED_SHARE, _PANELS_PER_HALVED = 0.12, 4
+_HALVED_SHARE, _PANELS_PER_HALVED = 0.22, 2
 """A camera's smaller modes scale the frame down after it has clipped, which dims the lobes."""
 _UNCLIPPED_SHARE = 0.12
 _BARE_SHARE = 0.3
@@ -107,7 +107,7 @@ class RoomSimulator:
         chosen = draws.index(self._halved if is_halved else self._count)
         blind = draws.chance(0 if is_own else blind_share)
         bare = blind & draws.chance(_BARE_SHARE)
-        processed = draws.chance(0 if is_own else 0.8 if is_halved else _PROCESSED_SHARE)
+        processed = draws.chance(0 if is_own else 0.6 if is_halved else _PROCESSED_SHARE)
         unclipped = draws.chance(0 if is_halved else _UNCLIPPED_SHARE) & ~processed
         is_linear = draws.chance(0.08)
         processing = Processing.draw(~blind, draws)
@@ -126,9 +126,6 @@ class RoomSimulator:
         read = read * gain ** draws.uniform(1.5, 2)
         noise = Noise.draw(shot * gain * quiet, read * quiet, draws)
 
-        transmission = draws.uniform(0.55, 1) * draws.uniform(0.85, 1, 3)
-        # Nobody tells a blind model how much the panel dims; a phone has made up for it already.
-        undimming = transmission ** -(blind & ~(processed | bare) & draws.chance(0.85)).float()
         if is_own:
             operands, brightening = self._operands, self._operands.gain.mean((2, 3), keepdim=True)
         else:
@@ -137,6 +134,7 @@ class RoomSimulator:
             )
             operands = self._operands.map(lambda stack: stack[given])
             operands = replace(operands, drift=drift.told * ~blind)
+            transmission = draws.uniform(0.55, 1) * draws.uniform(0.85, 1, 3)
             brightening = transmission ** -(~(blind | processed) & draws.chance(0.6)).float()
         told = (draws.chance(0.4) & ~blind) * gain.log2() / 4
         traits = operands.traits + functional.pad(told, (0, 0, 0, 0, GAIN_TRAIT, 0))
@@ -174,7 +172,7 @@ class RoomSimulator:
                 scene,
                 signals,
                 lambda: developed(light),
-                lambda: developed(sharp) * undimming,
+                lambda: developed(sharp),
             )
 
         facts = {

@@ -15,9 +15,10 @@ from underglass_calibration.panel.inverting.core import CELL
 from underglass_train.draws import Draws
 from underglass_train.rgb.data import RgbData
 from underglass_train.rgb.losses import (
+    PATTERN_BLOCK,
     LossWeights,
     mean_where,
-    pattern_loss,
+    pattern_errors,
     psnr_loss,
     restoration_losses,
 )
@@ -46,8 +47,8 @@ _SCAR = 0.04
 """A pixel that ends this much further from the truth than it began, in sRGB, is a scar."""
 _SHADOW = 0.02
 """One that ends this much darker than both is a shadow, which looks worse than leftover flare."""
-_BLIND_SHADOW = 4.0
-"""Without the panel's kernel, a glow that belongs to the scene cannot be told from haze."""
+_VEIL = 0.2
+"""In sRGB. A face before a window is lifted by more than this."""
 # Beside the picture's own loss, which is in dB.
 _WEIGHTS = {
     "highlight_loss": 5.0,
@@ -55,6 +56,7 @@ _WEIGHTS = {
     "scar_loss": 100.0,
     "shadow_loss": 110.0,
     "pattern_loss": 8.0,
+    "veiled_loss": 12.0,
 }
 
 
@@ -164,12 +166,14 @@ class RoomTask(Task):
         before, after = ((picture - target).abs() for picture in (capture, result))
         shadows = (capture.minimum(target) - result - _SHADOW).relu()
         highlights = batch["is_unclipped"] & (clean > 1)
+        patterns = pattern_errors(result, target)
         extra = {
             "highlight_loss": mean_where((restored - _compressed(clean)).abs(), highlights),
             "signal_loss": mean_where(after.sum(1, keepdim=True), batch["signals"]),
             "scar_loss": ((after - before).mean(1) - _SCAR).relu().mean(),
-            "shadow_loss": torch.where(batch["is_known"], shadows, _BLIND_SHADOW * shadows).mean(),
-            "pattern_loss": pattern_loss(result, target),
+            "shadow_loss": shadows.mean(),
+            "pattern_loss": patterns.mean(),
+            "veiled_loss": mean_where(patterns, _is_veiled(capture, target)),
         }
         total = losses["loss"] + sum(_WEIGHTS[name] * term for name, term in extra.items())
         return losses | extra | {"loss": total}
@@ -178,6 +182,13 @@ class RoomTask(Task):
 def batch_of(clip: Clip, frames: list[Frame]) -> dict[str, Tensor]:
     captured, last = torch.stack([frame.captured for frame in frames]), frames[-1]
     return {**clip.facts, "captured": captured, "clean": last.clean(), "signals": last.signals}
+
+
+def _is_veiled(capture: Tensor, target: Tensor) -> Tensor:
+    """For each block: whether flare lies over it without clipping, which leaves its detail."""
+    veil = functional.avg_pool2d((capture - target).mean(1, keepdim=True), PATTERN_BLOCK)
+    peak = functional.max_pool2d(capture.mean(1, keepdim=True), PATTERN_BLOCK)
+    return (veil > _VEIL) & (peak < _NEARLY_CLIPPED)
 
 
 def _finished(light: Tensor, batch: Batch) -> Tensor:

@@ -31,7 +31,7 @@ _ROOT_OF_NOTHING = 0.035
 """A little above the least light that the flare stage can give."""
 _LARGEST_DECISION = 4.0
 """Past its limits a decision changes nothing, but is still pushed, and would grow for ever."""
-_BLIND_OVERSHOOT = 4.0
+_BLIND_OVERSHOOT = 2.0
 """A plain glow must fit beneath the lobes. One that fits their mean leaves a dark halo."""
 ROUNDS = 6
 _JUDGED_ROUNDS = {0: 0.1, 3: 0.25, 4: 0.2, 5: 0.45}

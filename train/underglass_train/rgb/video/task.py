@@ -30,7 +30,7 @@ from underglass_train.task import Batch
 
 _CLIPS_AT_ONCE = 24
 _STEPS_OF_CLIPS = (2, 2, 3, 3, 4, 4, 4, 5, 5, 6, 6, 8, 8, 8, 10, 20)
-_STEPS_OF_STILLS = (2,)
+_STEPS_OF_A_STILL = 2
 _STEPS_OF_FLARE = (1, 1, 1, 2, 2, 3, 4, 8)
 _STILL_SHARE, _FLARE_STILL_SHARE = 0.25, 0.7
 _LIT_SHARE, _FLARE_LIT_SHARE = 0.2, 0.4
@@ -93,8 +93,8 @@ class ClipTask(RoomTask):
         last = self._playing.get((flare_alone, place))
         if last is None or not last.steps_left:
             is_still = chance.random() < (_FLARE_STILL_SHARE if flare_alone else _STILL_SHARE)
-            lengths = _STEPS_OF_STILLS if is_still else _STEPS_OF_CLIPS
-            steps = chance.choice(_STEPS_OF_FLARE if flare_alone else lengths)
+            steps = chance.choice(_STEPS_OF_FLARE if flare_alone else _STEPS_OF_CLIPS)
+            steps = _STEPS_OF_A_STILL if is_still and not flare_alone else steps
             motion = Motion.draw(chance, steps * (ROUNDS if flare_alone else 2))
             size = self._sizes[place % len(self._sizes)]
             is_lit = chance.random() < (_FLARE_LIT_SHARE if flare_alone else _LIT_SHARE)
