@@ -21,6 +21,8 @@ from underglass_export.tracing import eager, network_to_model
 from underglass_train.architectures import create_network
 from underglass_train.checkpoint import load_checkpoint
 
+SIGNALS = [(255, 30, 30), (172, 25, 25), (40, 255, 70), (40, 70, 255)]
+
 
 def test_flare_goes_blind_and_more_of_it_with_the_panel():
     blind, measured = gain(camera(None), room()), gain(camera(), room())
@@ -60,12 +62,23 @@ def test_at_a_high_gain_told_or_not_it_leads_the_best_wiener_filter():
     assert lead_at_a_high_gain() > 0.5
 
 
-@pytest.mark.parametrize("colour", [(255, 30, 30), (172, 25, 25), (40, 255, 70), (40, 70, 255)])
+@pytest.mark.parametrize("colour", SIGNALS)
 def test_a_traffic_light_never_vanishes(colour):
     y, x = np.mgrid[:HEIGHT, :WIDTH]
     is_lit = np.hypot(y - 90, x - 121) < 4.6
     restored = camera(None).restore(np.where(is_lit[..., None], colour, 40).astype(np.uint8))
     assert restored[is_lit][:, np.argmax(colour)].mean() > 0.85 * max(colour)
+
+
+@pytest.mark.slow
+def test_nor_does_it_in_hd_video_which_is_halved():
+    y, x = np.mgrid[:720, :1280]
+    lights = {colour: np.hypot(y - 300, x - 201 * n) < 4.6 for n, colour in enumerate(SIGNALS, 1)}
+    frame = np.select([mask[..., None] for mask in lights.values()], SIGNALS, 40).astype(np.uint8)
+    with camera(None).sequence() as call:
+        for restored in map(call.restore, [frame] * 4):
+            for colour, mask in lights.items():
+                assert restored[mask][:, np.argmax(colour)].mean() > 0.85 * max(colour)
 
 
 @pytest.mark.parametrize("level", [0, 150])
@@ -128,6 +141,14 @@ def test_export_puts_a_panel_in_without_torch(tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     info = Model.load(tmp_path / "m.onnx").info
     assert (info.panel, info.precision, info.licence) == ("grating", "int8", "Apache-2.0")
+
+
+@pytest.mark.slow
+def test_the_darkest_panel_exports_in_fp16(cli, tmp_path):
+    done = cli(
+        "export", "universal", "--panel", "poled", "--precision", "fp16", "-o", tmp_path / "m.onnx"
+    )
+    assert done.status == 0, done.err
 
 
 def test_a_model_with_its_panel_in_its_weights_takes_no_other(cli, tmp_path):

@@ -8,6 +8,7 @@ import math
 import os
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
@@ -54,9 +55,11 @@ class Loaded(ABC):
     manifest: Manifest | None = None
     """Of a built file."""
 
-    @property
-    def compiles_stills(self) -> bool:
-        """Whether still pictures get a file of their own. If not, they share a video's runner."""
+    def compiles(self, camera: Camera) -> bool:
+        """Whether these frames get a file that is made for them now, and not one that was built.
+
+        Only then can a still picture or a recording have a better file than live video has.
+        """
         return False
 
     @abstractmethod
@@ -153,7 +156,9 @@ class BuiltFile(Loaded):
         # In the first camera files, the matrix and the range were not settings.
         is_fixed = all(setting.name != "matrix" for setting in self.manifest.settings)
         is_other = (built.matrix, built.full_range) != (camera.matrix, camera.full_range)
-        if (is_fixed and is_other) or built.key() not in (x.key() for x in camera.served_by()):
+        is_served = built.key() in (x.key() for x in camera.served_by())
+        is_served &= camera.downscale in (None, built.downscale or 1)
+        if (is_fixed and is_other) or not is_served:
             wanted = replace(camera, smoothing=built.smoothing)
             raise ModelError(
                 f"{self.path} serves only the frames that it was built for, "
@@ -186,9 +191,8 @@ class _Unbuilt(Loaded):
                 self._fall_back(error)
         self.backend = "tensorrt" if self._cache else "onnxruntime"
 
-    @property
-    def compiles_stills(self) -> bool:
-        return bool(self.info.state) and not self._cache
+    def compiles(self, camera: Camera) -> bool:
+        return not (self._cache and any(self._engines(camera, self._cache)))
 
     def open(self, camera: Camera) -> Runner:
         runner = None
@@ -225,16 +229,20 @@ class _Unbuilt(Loaded):
             )
             return bytes_per_pixel(self._model, lambda inputs: probe.run(None, inputs))
 
+    def _engines(self, camera: Camera, cache: EngineCache) -> Iterator[tuple[Path, Camera, bool]]:
+        """Those in the cache that serve it, best first: what each is for, and if it has plugins."""
+        for built, plugins in product(camera.served_by(), (True, False)):
+            path = cache.engine(self._model, built, plugins=plugins)
+            if engine_file.record_path(path).is_file():
+                yield path, built, plugins
+
     def _find_engine(self, camera: Camera, cache: EngineCache) -> Runner:
         """The best that loads. A damaged one is named, with the command that replaces it."""
         cause = (
             f"no engine is built for these frames on TensorRT {cache.tensorrt} and this GPU; run"
         )
         command = build_command(self._model.source, self.info, camera)
-        for built, plugins in product(camera.served_by(), (True, False)):
-            path = cache.engine(self._model, built, plugins=plugins)
-            if not engine_file.record_path(path).is_file():
-                continue
+        for path, built, plugins in self._engines(camera, cache):
             try:
                 return _open_engine(path, engine_file.read_record(path), camera, cache)
             except ModelError as error:

@@ -13,7 +13,7 @@ from underglass import Camera, RgbRestorer
 from underglass.compile.editing import array_of
 from underglass.compile.panel.operands import PREFIX
 from underglass.compile.panel.view import for_view
-from underglass.errors import ModelError, SettingError
+from underglass.errors import GpuUnusedWarning, ModelError, SettingError
 from underglass.images import read_image
 from underglass.metrics import psnr
 from underglass.model_file import Model
@@ -25,6 +25,7 @@ from underglass_calibration.panel import ProfileInfo, calibrate_from_kernel
 from underglass_export import with_panel
 
 PHOTO = read_image(SCENE)[100:230, 200:370].copy()
+BLACK = np.zeros((720, 1280, 3), np.uint8)
 
 
 def scale_free(model):
@@ -53,11 +54,11 @@ def test_unless_told_only_video_in_hd_is_halved(camera, factor):
 
 def test_a_model_that_learnt_one_camera_keeps_its_scale():
     assert Camera(1920, 1080).downscale_for(Model.load("toled").info) == 1
-    with pytest.raises(SettingError, match="at one scale; leave out the downscale"):
+    with pytest.raises(SettingError, match="at one scale only; leave out the downscale"):
         RgbRestorer(gain_model(), downscale=2).restore(PHOTO)
 
 
-@pytest.mark.parametrize("factor", [0, 5, 1.5, "2"])
+@pytest.mark.parametrize("factor", [0, 5, 1.5, "2", True])
 def test_a_bad_factor_is_refused(factor):
     with pytest.raises(SettingError, match="a whole number from 1 to 4"):
         RgbRestorer(gain_model(), downscale=factor)
@@ -110,6 +111,21 @@ def test_a_built_file_brings_its_downscale_and_its_state(cli, tmp_path):
         assert [np.unique(call.restore(grey)).tolist() for _ in range(2)] == [[100], [153]]
     with pytest.raises(ModelError, match=r"at a downscale of 2, not .* --downscale 1"):
         RgbRestorer(tmp_path / "c.onnx", downscale=1).restore(grey)
+
+
+def test_a_file_that_was_halved_untold_says_so_and_serves_one_who_tells_it(cli, tmp_path):
+    scale_free(gain_model()).save(tmp_path / "m.onnx")
+    options = "--size", "1280x720", "--backend", "onnxruntime", "-o", tmp_path / "c.onnx"
+    assert cli("build", tmp_path / "m.onnx", *options).status == 0
+    assert "downscale 2" in cli("models", tmp_path / "c.onnx").out
+    assert not RgbRestorer(tmp_path / "c.onnx", downscale=2).restore(BLACK).any()
+
+
+def test_a_still_is_whole_where_a_gpu_has_no_engine_for_it(jetson):
+    stripes = np.resize(np.uint8([0, 240]), BLACK.shape[:2])[..., None] * np.uint8([1, 0, 0])
+    with pytest.warns(GpuUnusedWarning):
+        restored = RgbRestorer(scale_free(remembering_model())).restore(stripes)
+    assert (restored == stripes // 8 * 7).all()
 
 
 def test_a_video_file_can_wait_so_it_is_restored_at_full_size(tmp_path):

@@ -64,7 +64,7 @@ class Camera:
         if self.transfer not in (None, "measured"):
             check_choice("transfer curve", self.transfer, Transfer)
         factor = 1 if self.downscale is None else self.downscale
-        if not (isinstance(factor, int) and 1 <= factor <= _MOST_DOWNSCALE):
+        if not (type(factor) is int and 1 <= factor <= _MOST_DOWNSCALE):
             raise SettingError(
                 f"the downscale is {factor!r}; use a whole number from 1 to {_MOST_DOWNSCALE}"
             )
@@ -106,8 +106,8 @@ class Camera:
 
     def downscale_for(self, info: "ModelInfo") -> int:
         """Unless told, video in HD is halved if the model allows that and the frames clip."""
-        is_live_hd = not self.still and self.width * self.height >= _HD_PIXELS
-        halves = is_live_hd and info.is_scale_free and self.peak(info, info.inputs["image"]) == 1
+        is_hd_video = not self.still and self.width * self.height >= _HD_PIXELS
+        halves = is_hd_video and info.is_scale_free and self.peak(info, info.inputs["image"]) == 1
         return self.downscale or (2 if halves else 1)
 
     def peak(self, info: "ModelInfo", port: Port) -> float:
@@ -163,9 +163,9 @@ class Camera:
         ]
 
     def key(self) -> dict[str, object]:
-        """What makes one file differ from another. Settings do not."""
-        names = (field.name for field in fields(Camera))
-        return {name: getattr(self, name) for name in names if name not in ("matrix", "full_range")}
+        """What makes one file differ from another, beside `downscale_for`. Settings do not."""
+        names = {field.name for field in fields(Camera)} - {"matrix", "full_range", "downscale"}
+        return {name: getattr(self, name) for name in names}
 
     def entries(self, info: "ModelInfo") -> dict[str, str | int]:
         """What a manifest says of the frames."""
@@ -173,8 +173,9 @@ class Camera:
         if info.kind == "tof":
             return entries | {"dtype": info.sensor.dtype if info.sensor else "float32"}
         names = ["pixel_format", "dtype", "transfer", "tint", "view"]
-        names += ["downscale"] * bool(self.downscale)
         names += ["bit_depth", "black_level"] * (self.pixel_format in MOSAICS)
+        if (factor := self.downscale_for(info)) > 1:
+            entries["downscale"] = factor
         if is_yuv(self.pixel_format):
             entries |= {"matrix": self.matrix, "range": "full" if self.full_range else "limited"}
         return entries | {name: getattr(self, name) for name in names}

@@ -85,7 +85,8 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
             is_alike = (built.pixel_format in MOSAICS) == (
                 (pixel_format or built.pixel_format) in MOSAICS
             )
-            usual = replace(built, transfer=built.chosen_curve(self.info) if is_alike else None)
+            curve = built.chosen_curve(self.info) if is_alike else None
+            usual = replace(built, transfer=curve, downscale=None)
         if pixel_format not in (None, *MOSAICS):
             usual = replace(usual, bit_depth=8, black_level=0)
         told: dict[str, Any] = {
@@ -105,7 +106,7 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
             from underglass.compile.tint import recolouring
 
             recolouring(self.info, self._camera)  # Refuses a model that cannot, before any frame.
-        self.is_curve_given = transfer is not None
+        self.is_curve_given, self._can_wait = transfer is not None, False
 
     @property
     def pixel_format(self) -> PixelFormat:
@@ -169,11 +170,9 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
         return twin
 
     def for_recordings(self) -> "RgbRestorer":
-        """This restorer for frames that can wait: at full size, unless a `downscale` was given."""
-        if self._camera.downscale or self._loaded.manifest or self.backend == "tensorrt":
-            return self
+        """This restorer for frames that can wait: on a CPU, at full size unless told."""
         twin = copy.copy(self)
-        twin._camera = replace(self._camera, downscale=1)
+        twin._can_wait = True
         return twin
 
     def for_mosaics(self, order: Mosaic) -> "RgbRestorer":
@@ -189,16 +188,23 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
         return twin
 
     def prepare(
-        self, width: int, height: int, *, dtype: DTypeLike | None = None, uncertainty: bool = False
+        self,
+        width: int,
+        height: int,
+        *,
+        dtype: DTypeLike | None = None,
+        uncertainty: bool = False,
+        still: bool = False,
     ) -> None:
-        """Pays the first frame's cost now, for frames of this size and type."""
+        """Pays the first frame's cost now, for video of this size and type, or for `restore`."""
         kind = np.dtype(self._camera.dtype if dtype is None else dtype)
         kind = self._camera.sample_type if kind == np.uint8 else kind
         black = np.zeros(frame_shape(self.pixel_format, width, height), kind)
         with RgbSequence(self._restore, 0, uncertainty) as frames:
             for _ in range(2):  # A runtime plans on its first frame, and settles on its second.
-                self._restore(black, None, None, None, uncertainty)
-                if self.info.state:
+                if still:
+                    self._restore(black, None, None, None, uncertainty)
+                else:
                     frames.restore(black)
 
     def sequence(self, *, smoothing: float = 0.0, uncertainty: bool = False) -> RgbSequence:
@@ -282,8 +288,11 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
             height=height,
             dtype="uint8" if dtype == self._camera.sample_type else "float32",
             uncertainty=uncertainty,
-            still=step is None and self._loaded.compiles_stills,
         )
+        is_still = step is None and bool(self.info.state)
+        if (is_still or self._can_wait) and self._loaded.compiles(camera):
+            factor = camera.downscale or (None if is_still else 1)
+            camera = replace(camera, still=is_still, downscale=factor)
         settings = state_inputs(state, self.info) | {
             "strength": self.strength,
             "matrix": get_args(ColourMatrix).index(camera.matrix),

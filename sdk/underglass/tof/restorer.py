@@ -141,9 +141,9 @@ class DepthRestorer(StreamingRestorer[StreamedDepth]):
         state_inputs(state, self.info)
         exposure = state.exposure if state else None
         if is_built(self.info):
-            camera = Camera(
-                frame.width, frame.height, still=step is None and self._loaded.compiles_stills
-            )
+            camera = Camera(frame.width, frame.height)
+            if step is None and self.info.state and self._loaded.compiles(camera):
+                camera = replace(camera, still=True)
         else:
             camera = replace(camera_of(frame, self.calibration), still=step is None)
         inputs = {**least, "guided": float(guide is not None)}

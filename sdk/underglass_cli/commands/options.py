@@ -47,7 +47,7 @@ ViewOption = Annotated[
 ]
 DownscaleOption = Annotated[
     int | None,
-    typer.Option(help="Work on frames this many times smaller; only for live HD unless told."),
+    typer.Option(help="The network sees frames this many times smaller: faster, but less exact."),
 ]
 CalibrationOption = Annotated[
     Path | None,

@@ -14,6 +14,8 @@ from underglass.images import read_image
 from underglass.metrics import psnr
 from underglass.model_file import Model
 from underglass.vocabulary import Precision
+from underglass_calibration.panel import PanelProfile
+from underglass_export import with_panel
 from underglass_export.tensorrt import lower
 
 
@@ -22,6 +24,14 @@ from underglass_export.tensorrt import lower
 def test_a_build_passes_its_own_check(jetson, cli, name, precision):
     assert_plugins_fit(lower(Model.load(name, precision), Camera(131, 97)))
     outcome = cli("build", name, "--size", "131x97", "--precision", precision)
+    assert outcome.status == 0, outcome.err
+
+
+@pytest.mark.slow
+def test_a_downscaled_build_with_a_lit_screen_passes_it_in_fp16(jetson, cli, tmp_path):
+    model = tmp_path / "m.onnx"
+    with_panel(Model.load("universal", "fp16"), PanelProfile.load("lattice")).save(model)
+    outcome = cli("build", model, "--size", "260x194", "--pixel-format", "nv12", "--downscale", "2")
     assert outcome.status == 0, outcome.err
 
 

@@ -16,14 +16,19 @@ _SAME_SCALE = 0.002
 _MOST_REACH = 1024
 """Pixels. An enlarged kernel is cut here, since designing its filters would take gigabytes."""
 _OF_THE_KERNEL = ("flare", "coarse_flare", "probe", "wide_inverse", "core", "core_shares", "traits")
-_TRAITS = "panel.traits"
+_TRAITS, _IS_MEASURED_TRAIT = "panel.traits", 0
 _AS_WINDOW = 'if it is a window at that scale, say so with --view crop or view="crop"'
 
 
 def for_view(model: Model, camera: Camera) -> Model:
     """With its panel at the scale at which the network sees these frames."""
     scale, *shares = _placing(model, camera)
-    scale /= camera.downscale_for(model.info)
+    factor = camera.downscale_for(model.info)
+    if factor > 1 and not holds(model, _TRAITS):
+        raise SettingError(
+            f"{model.source} works at one scale only; leave out the downscale, or use universal"
+        )
+    scale /= factor
     if abs(scale - 1) > _SAME_SCALE:
         model = _scaled(model, scale)
     return cropped(model, *shares)
@@ -63,22 +68,17 @@ def _placing(model: Model, camera: Camera) -> tuple[float, float, float]:
 
 def _scaled(model: Model, scale: float) -> Model:
     """The noise stays as measured: a camera may skip pixels, or raise its gain as it bins."""
-    if not holds(model, _TRAITS):
-        raise SettingError(
-            f"{model.source} has its panel in its weights, at one scale; leave out the downscale"
-        )
     traits = array_of(model, _TRAITS)
-    is_measured = traits.flat[0]
-    if not is_measured:
+    if not traits.flat[_IS_MEASURED_TRAIT]:
         return model
-    # These need SciPy and OpenCV, which frames of the calibrated size do without.
+    # These need SciPy and OpenCV, which a network that works at the calibrated scale does without.
     try:
         from underglass.compile.panel import operands
         from underglass.compile.panel.kernels import reframe, resampled
     except ModuleNotFoundError as error:
         raise MissingDependencyError(
-            f"scaling the kernel to these frames needs {error.name}; install SciPy and OpenCV, or "
-            "run a file that `underglass build` made for this size"
+            f"scaling the kernel to these frames needs {error.name}; install SciPy and OpenCV, "
+            "run a file from `underglass build`, or use the calibrated size and downscale=1"
         ) from error
 
     if (kernel := stored_kernel(model)) is None:

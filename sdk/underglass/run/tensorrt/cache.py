@@ -35,7 +35,8 @@ class EngineCache:
 
     def engine(self, model: Model, camera: Camera, *, plugins: bool) -> Path:
         # The release counts because it writes the graph around the model, and holds the plugins.
-        key = self._key(release=__version__, model=model.digest, plugins=plugins, **camera.key())
+        frames = camera.key() | {"downscale": camera.downscale_for(model.info)}
+        key = self._key(release=__version__, model=model.digest, plugins=plugins, **frames)
         size = f"{camera.width}x{camera.height}"
         return self.folder / f"{model.info.kind}-{size}-{model.info.precision}-{key}.engine"
 
