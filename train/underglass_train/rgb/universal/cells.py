@@ -70,10 +70,10 @@ class Resampling(nn.Module):
     def to_cells(self, colours: Tensor) -> Tensor:
         return exact_conv(colours, self.get_buffer("repeat"))
 
-    def from_coarse(self, colours: Tensor) -> Tensor:
-        """Bilinear."""
-        padded = functional.pad(colours, (1, 1, 1, 1), mode="replicate")
-        return exact_conv(padded, self.get_buffer("blend"), groups=3)
+    def from_coarse(self, planes: Tensor) -> Tensor:
+        """Bilinear, for the three colours or for their grey."""
+        padded, count = functional.pad(planes, (1, 1, 1, 1), mode="replicate"), planes.shape[1]
+        return exact_conv(padded, self.get_buffer("blend")[: count * CELL**2], groups=count)
 
     def from_half(self, half: Tensor) -> Tensor:
         padded = functional.pad(half, (1, 1, 1, 1), mode="replicate")

@@ -102,7 +102,7 @@ class Rooms:
     def _person(self, photo: Tensor, draws: Draws, size: tuple[int, int]) -> Tensor:
         """Skin in a slanting light, or any photo's texture, within a person's outline."""
         y, x = _pixels(size, draws.device)
-        zoom, height, width = draws.log_uniform(0.7, 2.2), *self._figures.shape[2:]
+        zoom, height, width = draws.log_uniform(0.4, 2), *self._figures.shape[2:]
         across = (x - size[1] / 2) * draws.sign() / zoom * 2 / width + draws.uniform(-0.3, 0.3)
         down = (y - size[0] / 2) / zoom * 2 / height + draws.uniform(-0.4, 0.2)
         grid = torch.stack(torch.broadcast_tensors(across[:, 0], down[:, 0]), dim=-1)
@@ -114,11 +114,11 @@ class Rooms:
         warmth = draws.uniform(0.1, 0.6) * photo.new_tensor([1, 0, -0.7])[:, None, None]
         cloth = photo.flip(2, 3).clamp_max(0.9)
         skin = draws.log_uniform(0.03, 0.35) * warmth.exp() * _detail(cloth) ** draws.uniform(0, 1)
-        # The figures are bald and blank. Without hair and dark features, faces come out smooth.
+        # The figures are bald and blank. Without hair and dense features, faces come out smooth.
         hair = 12 * (draws.field(size, 10) - 0.65)
-        features = 8 * (draws.field(size, 90) - 0.75)
-        skin = skin * shading * draws.uniform(0.1, 0.5) ** hair.maximum(features).clamp(0, 1)
-        light = torch.where(draws.chance(0.6), skin, cloth * draws.uniform(0.3, 1))
+        features = draws.uniform(0.5, 2.5) * (draws.field(size, 50) + draws.field(size, 110) - 1)
+        skin = skin * shading * features.exp() * draws.uniform(0.1, 0.5) ** hair.clamp(0, 1)
+        light = torch.where(draws.chance(0.7), skin, cloth * draws.uniform(0.3, 1))
         return torch.cat([light.clamp_max(0.95) * outline, outline], 1)
 
     def _photo(self, draws: Draws, size: tuple[int, int]) -> Tensor:

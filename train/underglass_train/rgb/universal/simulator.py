@@ -41,6 +41,8 @@ _HALVED_SHARE, _PANELS_PER_HALVED = 0.22, 2
 _UNCLIPPED_SHARE = 0.12
 _BARE_SHARE = 0.3
 """Of the frames whose panel is not known, so many have none."""
+_BLIND_BRIGHTENING = 1.12
+"""Automatic exposure counts the flare too, so it makes up for most of the dimming, but not all."""
 _LENS_BLUR = 0.08
 """The camera without its panel is this soft: the outer taps of three."""
 
@@ -172,7 +174,7 @@ class RoomSimulator:
                 scene,
                 signals,
                 lambda: developed(light),
-                lambda: developed(sharp),
+                lambda: developed(sharp) * torch.where(blind & ~bare, _BLIND_BRIGHTENING, 1),
             )
 
         facts = {

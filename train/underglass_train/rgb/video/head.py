@@ -17,10 +17,13 @@ from underglass_train.rgb.universal.cells import (
     grey,
     grey_samples,
     in_blocks,
+    local_mean,
     times_colours,
     to_coarse,
 )
 from underglass_train.rgb.video.clearing import surroundings
+
+_NEARLY_WHITE = 0.8
 
 
 class Draft(NamedTuple):
@@ -63,6 +66,7 @@ class Head(nn.Module):
         self.shares = Projection(width, 10, zeroed=True)
         self.fill = Projection(width, 4, zeroed=True, step=3)
         self.recolour = Projection(width, 5, zeroed=True, step=2)
+        self.spare = Projection(width, 2, zeroed=True, step=3)
         self.resample = Resampling()
 
     def forward(self, features: Tensor, draft: Draft, broad: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,12 +82,14 @@ class Head(nn.Module):
         correction = softened + self.detail(features) + self._leftovers(features, draft, veil)
         picture = times_colours(draft.estimate, 1 + gain) + correction
         held = (0.5 * unsure.detach() + 8 * doubt - 1).sigmoid()
-        filled, filling = self._filling(features, picture, unsure.detach())
+        colours, samples = to_coarse(picture), grey_samples(picture)
+        filled, filling = self._filling(features, colours, unsure.detach())
         bleached, hue = self._recolouring(features, filling, unsure.detach())
         own = (1 - held) * (1 - filled)
+        spared = grey((1 - held) * filled) * self._pattern(features, grey(colours), samples)
         picture = (
             times_colours(picture, own * (1 - bleached))
-            + ((own * bleached)[:, :, None] * grey_samples(picture)[:, None]).flatten(1, 2)
+            + ((own * bleached)[:, :, None] * samples[:, None] + spared[:, None]).flatten(1, 2)
             + times_colours(draft.captured, held)
             + times_colours(self.resample.from_coarse(filling), (1 - held) * filled)
         )
@@ -93,15 +99,25 @@ class Head(nn.Module):
         kept = 6 * (4 * highlight - 1).sigmoid() * draft.is_lamp + draft.is_peak
         return picture * picture - TOE + times_colours(draft.overflow, kept), unsure
 
-    def _filling(self, features: Tensor, picture: Tensor, unsure: Tensor) -> tuple[Tensor, Tensor]:
+    def _filling(self, features: Tensor, colours: Tensor, unsure: Tensor) -> tuple[Tensor, Tensor]:
         """How far each cell gives way to the sound ones around it, and their colour.
 
         A mean cannot overshoot, where a correction of a clipped lobe would leave a black spot.
         """
         spoilt, sound = self.fill(features).split([3, 1], dim=1)
         weight = (sound - 1.5 * unsure - 7).sigmoid().expand_as(spoilt)
-        colours = to_coarse(picture)
         return (spoilt + unsure + 1).sigmoid(), surroundings(weight * colours, weight, 0.3)
+
+    def _pattern(self, features: Tensor, level: Tensor, samples: Tensor) -> Tensor:
+        """The grey detail that a filled cell keeps, against the mean of what is not white nearby.
+
+        Before a window, a face's level is far less sure than its eyes and mouth are.
+        """
+        kept, trusted = self.spare(features).split(1, dim=1)
+        weight = (trusted + 12 * (_NEARLY_WHITE - level)).sigmoid()
+        total, weights = local_mean(local_mean(torch.cat([weight * level, weight], 1))).split(1, 1)
+        usual = self.resample.from_coarse((total + 0.01 * level) / (weights + 0.01))
+        return 1.5 * (kept - 1.5).sigmoid() * weight * (samples - usual)
 
     def _recolouring(
         self, features: Tensor, filling: Tensor, unsure: Tensor
