@@ -55,7 +55,6 @@ def mesh_errors(tof, spacing, noise):
 
 def main():
     heading("Case", "Measured", "Aim")
-    row("Gain at a lamp whose lobes clip", f"{gain(camera(), room()):.1f} dB", "over 7 dB")
     restored, captured = flicker([room(level) for level in np.geomspace(0.7, 4, 10)])
     row("Flicker of a lamp that starts to clip", f"{restored:.2f}", f"{captured:.2f}, as captured")
     row("Lead over a Wiener filter at a high gain", f"{lead_at_a_high_gain():.1f} dB", "over 3 dB")

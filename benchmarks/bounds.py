@@ -158,6 +158,7 @@ def main(
     pixel_format: str = "nv12",
     precision: str = "fp16",
     smoothing: bool = False,
+    downscale: int | None = None,
 ) -> None:
     headings = ["Model", "Size", "GMAC", "MB moved", "Fewest MB", *(f"{x}, ms" for x in ORINS)]
     print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
@@ -165,7 +166,13 @@ def main(
         model = Model.load(name, None if name.endswith(".onnx") else precision)
         spec = Camera(*SIZES[model.info.kind])
         if model.info.kind == "rgb":
-            spec = Camera(*SIZES["rgb"], pixel_format, transfer="srgb", smoothing=smoothing)
+            spec = Camera(
+                *SIZES["rgb"],
+                pixel_format,
+                transfer="srgb",
+                smoothing=smoothing,
+                downscale=downscale,
+            )
         cost = cost_of(lower(model, spec.resolved(model.info)))
         cells = [name, f"{spec.width}x{spec.height}", f"{cost.multiply_adds / 1e9:.2f}"]
         cells += [f"{count / 1e6:.0f}" for count in (cost.bytes_moved, cost.fewest_bytes)]

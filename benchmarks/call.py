@@ -16,7 +16,7 @@ from underglass_cli.demo.playback import LOOP_FRAMES
 from underglass_export import with_panel
 
 SIZE, FRAMES, SETTLED = (640, 360), 40, 16
-HD_SIZES, HD_FRAMES = ((1280, 720), (1920, 1080)), 24
+HD_SIZE = 1280, 720
 
 
 def report(name, frames, still, truths):
@@ -27,9 +27,9 @@ def report(name, frames, still, truths):
     print(f"| {name} |", *(f"{figure:.1f} |" for figure in (*figures, flicker)), flush=True)
 
 
-def filmed(size, frames):
+def filmed(size):
     scene, panel = Call(size), PanelSimulator(PanelProfile.load("lattice"), "srgb", seed=0)
-    pairs = (pair_of(panel, scene.lit(number / LOOP_FRAMES)) for number in range(frames))
+    pairs = (pair_of(panel, scene.lit(number / LOOP_FRAMES)) for number in range(FRAMES))
     return zip(*pairs, strict=True)
 
 
@@ -45,16 +45,15 @@ def main(hd: bool = False):
     blind, profile = Model.load("universal"), PanelProfile.load("lattice")
     measured = with_panel(blind, profile)
     print("| | First frame | Settled | As a still | Flicker |\n|---|--:|--:|--:|--:|")
-    for size in HD_SIZES if hd else [SIZE]:
-        captures, truths = filmed(size, HD_FRAMES if hd else FRAMES)
-        report(f"{size[1]}p, untouched", captures, captures[-1], truths)
-        play("Blind", blind, captures, truths)
-        play("With the panel", measured, captures, truths)
-        if hd:
-            play("With the panel, at full size", measured, captures, truths, downscale=1)
-        else:
-            rounded = with_panel(Model.load("universal", "int8"), profile)
-            play("With the panel, in INT8", rounded, captures, truths)
+    captures, truths = filmed(HD_SIZE if hd else SIZE)
+    report("Untouched", captures, captures[-1], truths)
+    play("Blind", blind, captures, truths)
+    play("With the panel", measured, captures, truths)
+    if hd:
+        play("With the panel, at full size", measured, captures, truths, downscale=1)
+    else:
+        rounded = with_panel(Model.load("universal", "int8"), profile)
+        play("With the panel, in INT8", rounded, captures, truths)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,10 @@ def test_blind_a_lamp_whose_lobes_clip_gains_what_is_aimed_at():
     assert gain(camera(None), room()) > 2
 
 
+def test_with_the_panel_it_gains_seven_decibels():
+    assert gain(camera(), room()) > 7
+
+
 def test_a_kernel_that_is_a_tenth_too_large_still_helps():
     assert gain(camera(1.1 * 14), room()) > 2
 
