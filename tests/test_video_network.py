@@ -62,6 +62,7 @@ def test_lower_precisions_remember_as_well(precision):
     assert psnr(found, in_bytes(SCENE)) > psnr(exact, in_bytes(SCENE)) - 0.3
 
 
+@pytest.mark.slow
 def test_at_half_size_a_sequence_keeps_most_of_its_gain():
     halved = RgbRestorer(model(), downscale=2)
     before, full, half = (

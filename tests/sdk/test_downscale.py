@@ -35,6 +35,11 @@ def scale_free(model):
     return replace(model, info=model.info.model_copy(update={"is_scale_free": True}))
 
 
+@pytest.fixture(scope="module")
+def universal():
+    return Model.load("universal").info
+
+
 @pytest.mark.parametrize(
     ("camera", "factor"),
     [
@@ -47,9 +52,8 @@ def scale_free(model):
         (Camera(640, 360, downscale=3), 3),
     ],
 )
-def test_unless_told_only_video_in_hd_is_halved(camera, factor):
-    info = Model.load("universal").info
-    assert camera.resolved(info).downscale_for(info) == factor
+def test_unless_told_only_video_in_hd_is_halved(universal, camera, factor):
+    assert camera.resolved(universal).downscale_for(universal) == factor
 
 
 def test_a_model_that_learnt_one_camera_keeps_its_scale():
@@ -113,6 +117,7 @@ def test_a_built_file_brings_its_downscale_and_its_state(cli, tmp_path):
         RgbRestorer(tmp_path / "c.onnx", downscale=1).restore(grey)
 
 
+@pytest.mark.slow
 def test_a_file_that_was_halved_untold_says_so_and_serves_one_who_tells_it(cli, tmp_path):
     scale_free(gain_model()).save(tmp_path / "m.onnx")
     options = "--size", "1280x720", "--backend", "onnxruntime", "-o", tmp_path / "c.onnx"
@@ -121,6 +126,7 @@ def test_a_file_that_was_halved_untold_says_so_and_serves_one_who_tells_it(cli, 
     assert not RgbRestorer(tmp_path / "c.onnx", downscale=2).restore(BLACK).any()
 
 
+@pytest.mark.slow
 def test_a_still_is_whole_where_a_gpu_has_no_engine_for_it(jetson):
     stripes = np.resize(np.uint8([0, 240]), BLACK.shape[:2])[..., None] * np.uint8([1, 0, 0])
     with pytest.warns(GpuUnusedWarning):
@@ -128,6 +134,7 @@ def test_a_still_is_whole_where_a_gpu_has_no_engine_for_it(jetson):
     assert (restored == stripes // 8 * 7).all()
 
 
+@pytest.mark.slow
 def test_a_video_file_can_wait_so_it_is_restored_at_full_size(tmp_path):
     """The model inverts the finest stripes, which it cannot see at half size."""
     stripes = np.resize(np.uint8([80, 160]), (720, 1280))[..., None].repeat(3, axis=2)
