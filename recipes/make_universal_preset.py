@@ -1,6 +1,6 @@
 """Turns a finished run into the files of the `universal` preset.
 
-python recipes/make_universal_preset.py runs/universal DATA
+python recipes/make_universal_preset.py runs/universal DATA --keep-fp16 3
 """
 
 import logging
