@@ -6,7 +6,6 @@ pixel, and the frame's own detail is added back at the same ratio.
 """
 
 import math
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -39,7 +38,7 @@ def downscaled(model: Model, factor: int, floats: DTypeLike) -> Model:
     before.name_last(before.smaller(frame, colours=3), SMALLER)
     model = preceded(model, before, {"image": SMALLER}, {})
 
-    proto, info = deepcopy(model.proto), model.info
+    proto, info = model.proto, model.info  # `preceded` has copied the graph.
     for node in proto.graph.node:
         for names in node.input, node.output:
             names[:] = [_INNER + name if name in info.outputs else name for name in names]
@@ -53,7 +52,7 @@ def downscaled(model: Model, factor: int, floats: DTypeLike) -> Model:
 
     state = {name: replace(x, stride=factor * x.stride) for name, x in info.state.items()}
     sizes = {"state": state, "size_multiple": factor * math.lcm(info.size_multiple, 2)}
-    return replace(model, proto=proto, info=info.model_copy(update=sizes))
+    return replace(model, info=info.model_copy(update=sizes))
 
 
 class _Cells(GraphBuilder):
