@@ -184,6 +184,7 @@ class _Unbuilt(Loaded):
     def __init__(self, model: Model, choice: BackendName) -> None:
         self.info, self._model, self._choice = model.info, model, choice
         self._cache: EngineCache | None = None
+        self._has_engine: dict[Camera, bool] = {}
         if choice == "tensorrt" or (choice == "auto" and requirements.gpu_present()):
             try:
                 self._cache = requirements.open_cache()
@@ -192,7 +193,9 @@ class _Unbuilt(Loaded):
         self.backend = "tensorrt" if self._cache else "onnxruntime"
 
     def compiles(self, camera: Camera) -> bool:
-        return not (self._cache and any(self._engines(camera, self._cache)))
+        if self._cache and camera not in self._has_engine:
+            self._has_engine[camera] = any(self._engines(camera, self._cache))
+        return not self._has_engine.get(camera)
 
     def open(self, camera: Camera) -> Runner:
         runner = None

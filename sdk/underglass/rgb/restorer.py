@@ -16,6 +16,7 @@ from underglass.camera.state import CameraState, state_inputs
 from underglass.contract import WINDOW
 from underglass.errors import FrameError, SettingError
 from underglass.restorer import ModelSource
+from underglass.rgb.checks import check_out, check_samples, describe
 from underglass.rgb.sequence import Frame, RgbSequence
 from underglass.rgb.tiles import restore_in_tiles
 from underglass.run.runner import Arrays, Inputs, on_device
@@ -35,9 +36,6 @@ from underglass.vocabulary import (
     Transfer,
     View,
 )
-
-# Resampling overshoots 0..1 a little. Beyond this, the frame is on another scale.
-_FLOAT_RANGE = (-1, 2)
 
 
 class RgbRestorer(StreamingRestorer[StreamedImage]):
@@ -277,11 +275,11 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
         uncertainty: bool,
         step: Step | None = None,
     ) -> Arrays:
-        shape, dtype = _describe(frame, "the frame")
+        shape, dtype = describe(frame, "the frame")
         width, height = frame_size(self.pixel_format, shape)
-        self._check_samples(frame, dtype)
+        check_samples(frame, self._camera, self.info)
         if out is not None:
-            _check_out(out, shape, dtype)
+            check_out(out, shape, dtype)
         camera = replace(
             self._camera,
             width=width,
@@ -336,44 +334,10 @@ class RgbRestorer(StreamingRestorer[StreamedImage]):
                 runner, camera, {"frame": frame, **settings}, step, targets, cuda_stream
             )
 
-    def _check_samples(self, frame: Any, dtype: np.dtype[Any]) -> None:
-        stored, depth = self._camera.sample_type, self._camera.bit_depth
-        if self.pixel_format in MOSAICS:
-            if dtype != stored:
-                raise FrameError(
-                    f"the mosaic is {dtype}, but a bit depth of {depth} needs {stored}; give the "
-                    "sensor's own counts, and its bit depth"
-                )
-            if 8 < depth < 16 and not on_device(frame) and (top := frame.max()) >> depth:
-                raise FrameError(
-                    f"the mosaic reaches {top}, which is over {depth} bits; if its samples are at "
-                    "the top of each word, give a bit depth of 16"
-                )
-        if is_yuv(self.pixel_format) and dtype != stored:
-            raise FrameError(f"the frame is {dtype}, but {self.pixel_format} must be {stored}")
-        if dtype.type not in (np.uint8, np.uint16, np.float32):
-            raise FrameError(f"the frame is {dtype}; convert it to uint8, uint16 or float32")
-        if dtype.kind == "f" and not on_device(frame):
-            lowest, highest = frame.min(), frame.max()
-            if not np.isfinite([lowest, highest]).all():
-                raise FrameError("the frame holds NaN or infinity; replace those values")
-            self._check_range(lowest, highest)
-
-    def _check_range(self, lowest: float, highest: float) -> None:
-        floats, image = replace(self._camera, dtype="float32"), self.info.inputs["image"]
-        takes_light = floats.peak(self.info, image) > 1
-        if lowest >= _FLOAT_RANGE[0] and (takes_light or highest <= _FLOAT_RANGE[1]):
-            return
-        cure = "scale a float32 frame to 0..1"
-        if lowest >= _FLOAT_RANGE[0]:
-            fit = "" if image.high != 1 else ", and a model that takes it, such as universal"
-            cure += f', or for unclipped light use transfer="linear"{fit}'
-        raise FrameError(f"the frame's values run from {lowest:g} to {highest:g}; {cure}")
-
 
 def _as_stored(run: Callable[[Any, Any], Arrays], camera: Camera, frame: Any, out: Any) -> Arrays:
     """Calls `run` with a frame and its `out` as the graph takes them: as bytes, or as floats."""
-    _, dtype = _describe(frame, "the frame")
+    _, dtype = describe(frame, "the frame")
     if dtype in (np.uint8, np.float32):
         return run(frame, out)
     if on_device(frame) or on_device(out):
@@ -384,23 +348,3 @@ def _as_stored(run: Callable[[Any, Any], Arrays], camera: Camera, frame: Any, ou
     if out is not None:
         np.copyto(out, clean)
     return {**results, "clean": clean if out is None else out}
-
-
-def _describe(array: Any, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    if isinstance(array, np.ndarray):
-        return array.shape, array.dtype
-    if on_device(array):
-        interface = array.__cuda_array_interface__
-        return tuple(interface["shape"]), np.dtype(interface["typestr"])
-    found = "None" if array is None else f"a {type(array).__name__}"
-    raise FrameError(f"{name} is {found}; pass a NumPy array")
-
-
-def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    out_shape, out_dtype = _describe(out, "out")
-    if (out_shape, out_dtype) != (shape, dtype):
-        raise FrameError(
-            f"out is {out_dtype} {out_shape}; it must match the frame, {dtype} {shape}"
-        )
-    if out.__cuda_array_interface__["data"][1] if on_device(out) else not out.flags.writeable:
-        raise FrameError("out is read-only; pass an array that can be written")
