@@ -16,7 +16,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--source", default="videotestsrc num-buffers=150")
 parser.add_argument("--sink", default="videoconvert ! autovideosink")
 parser.add_argument("--size", type=int, nargs=2, default=(1280, 720), metavar=("W", "H"))
-parser.add_argument("--model", default="toled")
+parser.add_argument("--model", default="universal")
 options = parser.parse_args()
 
 Gst.init([])
@@ -30,7 +30,7 @@ pipeline = Gst.parse_launch(
     f'appsrc name=clean format=time block=true is-live=true caps="{caps}" ! {options.sink}'
 )
 raw, clean = pipeline.get_by_name("raw"), pipeline.get_by_name("clean")
-restorer = underglass.RgbRestorer(options.model, "nv12", transfer="srgb", matrix="bt709")
+restorer = underglass.RgbRestorer(options.model, "nv12", matrix="bt709")
 restorer.prepare(width, height)
 camera = restorer.sequence()
 

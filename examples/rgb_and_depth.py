@@ -23,14 +23,14 @@ parser.add_argument(
     help="metres from the RGB camera to the depth camera: right, down and forward",
 )
 parser.add_argument("-o", "--output", default="cloud.ply", help="gets the last pair's points")
-parser.add_argument("--model", default="toled")
+parser.add_argument("--model", default="universal")
 parser.add_argument("--depth-model", default="tof")
 parser.add_argument("--calibration", help="from `underglass calibrate tof`")
 parser.add_argument("--frames", type=int, default=300)
 options = parser.parse_args()
 
 with (
-    underglass.RgbRestorer(options.model, transfer="srgb") as rgb,
+    underglass.RgbRestorer(options.model) as rgb,
     underglass.DepthRestorer(options.depth_model, calibration=options.calibration) as tof,
 ):
     sensor = underglass.open_source(options.depth_camera)

@@ -84,16 +84,15 @@ class Restoring(Node):
 class Pictures(Restoring):
     def __init__(self, options):
         super().__init__(["image"])
-        self.model, self.sequences = options.model or "toled", {}
+        self.model, self.sequences = options.model or "universal", {}
         self.listen("image", self.on_image)
 
     def on_image(self, message):
         frame, encoding = to_array(message, PICTURES), message.encoding
         if encoding not in self.sequences:
-            restorer = underglass.RgbRestorer(
-                self.model, pixel_format=encoding.removesuffix("8"), transfer="srgb"
-            )
-            self.sequences[encoding] = self.restorers.enter_context(restorer).sequence()
+            restorer = underglass.RgbRestorer(self.model, pixel_format=encoding.removesuffix("8"))
+            camera = self.restorers.enter_context(restorer).for_frames_in("srgb")
+            self.sequences[encoding] = camera.sequence()
         self.publish(message.header, encoding, image=self.sequences[encoding].restore(frame))
 
 
@@ -141,7 +140,7 @@ class Depth(Restoring):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=["pictures", "depth"])
-    parser.add_argument("--model", help="toled, or tof for depth, unless told")
+    parser.add_argument("--model", help="universal, or tof for depth, unless told")
     parser.add_argument("--calibration", help="from `underglass calibrate tof`; it needs amplitude")
     parser.add_argument("--amplitude", action="store_true", help="wait for each frame's amplitude")
     options = parser.parse_args(remove_ros_args(sys.argv)[1:])

@@ -9,7 +9,7 @@ import underglass
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("camera", help="a camera's index, or a video file")
 parser.add_argument("-o", "--output", required=True, help="an .avi file")
-parser.add_argument("--model", default="toled")
+parser.add_argument("--model", default="universal")
 parser.add_argument("--frames", type=int, default=300)
 options = parser.parse_args()
 
@@ -22,8 +22,8 @@ writer = cv2.VideoWriter(options.output, cv2.VideoWriter.fourcc(*"MJPG"), rate, 
 if not writer.isOpened():
     parser.exit(1, f"cannot write {options.output}\n")
 
-# OpenCV's frames are BGR, and a webcam's are sRGB. The graph converts both.
-restorer = underglass.RgbRestorer(options.model, pixel_format="bgr", transfer="srgb")
+# OpenCV's frames are BGR, in the webcam's tone curve: sRGB, unless the model has measured it.
+restorer = underglass.RgbRestorer(options.model, pixel_format="bgr").for_frames_in("srgb")
 with restorer, restorer.sequence() as camera:
     restorer.prepare(*size)
     for _ in range(options.frames):

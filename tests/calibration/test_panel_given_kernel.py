@@ -22,6 +22,14 @@ def test_a_kernel_at_any_scale_and_off_the_middle_is_kept_as_linear_light(cli, t
     assert profile.info.transfer == "srgb"
 
 
+def test_a_profile_that_cannot_follow_other_sizes_says_so(cli, tmp_path):
+    np.save(tmp_path / "psf.npy", KERNEL)
+    words = "calibrate", "panel", "--kernel", tmp_path / "psf.npy", "-o", tmp_path / "panel.npz"
+    assert "--sensor-mode WxH" in cli(*words).out
+    assert "--sensor-mode WxH" not in cli(*words, "--sensor-mode", "320x240").out
+    assert PanelProfile.load(tmp_path / "panel.npz").info.sensor_mode.size == (320, 240)
+
+
 def test_one_plane_serves_every_colour_and_a_labs_noise_leaves_no_negative_light():
     noisy = TRUTH[1] + np.random.default_rng(0).normal(0, 2e-5, TRUTH[1].shape)
     found = calibrate_from_kernel(noisy).profile.whole_kernel()

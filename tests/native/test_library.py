@@ -17,6 +17,7 @@ from tests.export.camera.test_depth import SENSORS, depth_file
 from tests.export.tensorrt.models import spectral_model
 from tests.native.files import counter
 from tests.native.tools import HERE, assert_within_a_level, camera_frame, damaged, graph
+from tests.sdk.test_downscale import scale_free
 from tests.sdk.tiny_models import gain_model, random_frame
 from tests.sdk.tof_models import passthrough_model
 from underglass import DepthRestorer, RgbRestorer, TofFrame
@@ -58,6 +59,12 @@ def test_a_preset_gives_pythons_bytes(sanitised, precision):
     model, frame = Model.load("toled", precision), random_frame((38, 66, 3))
     found = sanitised.exercise(graph(model, 66, 38), frame)
     assert_within_a_level(found, RgbRestorer(model).restore(frame))
+
+
+def test_a_downscaled_file_gives_pythons_bytes(sanitised):
+    model, frame = scale_free(gain_model()), random_frame((38, 66, 3))
+    found = sanitised.exercise(graph(model, 66, 38, downscale=2), frame)
+    assert_within_a_level(found, RgbRestorer(model, downscale=2).restore(frame))
 
 
 def test_float_frames(sanitised):

@@ -1,3 +1,4 @@
+import struct
 import sys
 
 import cv2
@@ -167,6 +168,43 @@ def test_a_webcam_that_gives_another_mode_says_both(webcam):
     webcam.get, webcam.set = given.get, lambda *_: False
     with pytest.warns(UserWarning, match="asked for 1280x720 at 60 fps, but gives 64x48 at 15 fps"):
         open_source(2, size=(1280, 720), rate=60).close()
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("fourcc", "samples"),
+    [
+        (b"YUYV", "YUYV" * 4),
+        (b"UYVY", "UYVY" * 4),
+        (b"NV12", "Y" * 8 + "UVUV"),
+        (b"NV21", "Y" * 8 + "VUVU"),
+        (b"YU12", "Y" * 8 + "UUVV"),
+        (b"YV12", "Y" * 8 + "VVUU"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("colours", "red"),
+    [
+        ((8, 0, 0), (65, 100, 212)),  # sRGB implies limited BT.601,
+        ((7, 0, 0), (57, 96, 224)),  # JPEG the full range,
+        ((3, 0, 0), (51, 109, 212)),  # and Rec. 709 its own matrix.
+        ((8, 2, 1), (41, 106, 224)),
+    ],
+)
+def test_a_webcams_yuv_is_read_as_its_driver_says(
+    webcam, monkeypatch, fourcc, samples, colours, red
+):
+    def ioctl(_, request, message):
+        assert (request, len(message), message[0]) == (0xC0D05604, 208, 1)
+        space, *rest = colours
+        struct.pack_into("2I4s8I", message, 8, 4, 2, fourcc, 1, 0, 0, space, 0, 0, *rest)
+
+    monkeypatch.setattr("fcntl.ioctl", ioctl)
+    frame = np.uint8([[red["YUV".index(name)] for name in samples]])
+    webcam.frames = [frame[:, :5], frame]
+    with open_source(2, timeout=PATIENCE) as source:
+        np.testing.assert_allclose(source.read().frame, np.full((2, 4, 3), (191, 0, 0)), atol=2)
+    assert webcam.settings[cv2.CAP_PROP_CONVERT_RGB] == 0
 
 
 @pytest.mark.parametrize("name", [None, 1.5, True, b"clip.mp4", ["a.png"]])

@@ -1,5 +1,6 @@
 """The manual's ways to a camera, against the kernel's own drivers."""
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -56,11 +57,19 @@ def test_the_manuals_pipeline_follows_the_drivers_range_and_matrix(launch, contr
     assert_bars(last_frame(), BARS * GAINS)
 
 
-def test_open_source(guest):
-    Path("app.py").write_text(
-        "import underglass\n"
-        f"with underglass.open_source('/dev/video0', size={SIZE}, timeout=300) as camera:\n"
-        "    next(iter(camera)).frame.tofile('out.raw')\n"
-    )
+def test_open_source_follows_the_drivers_range_and_matrix(guest):
+    """vivid offers RGB, which OpenCV would take, so the app makes it choose as a webcam must."""
+    controls = ["quantization=0", "quantization=1", "quantization=2,y_cbcr_encoding=2"]
+    Path("app.py").write_text(f"""
+import itertools, os, cv2, underglass
+real = cv2.VideoCapture
+for each, fourcc in itertools.product({controls}, ["BGR3", "YUYV"]):
+    os.system("v4l2-ctl -c " + each)
+    cv2.VideoCapture = lambda *x: real(*x, [cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*fourcc)])
+    with underglass.open_source("/dev/video0", size={SIZE}, timeout=300) as camera:
+        next(iter(camera)).frame.tofile(f"{{each}}.{{fourcc}}")
+    assert not os.system("v4l2-ctl --get-fmt-video | grep -q " + fourcc)
+""")
     guest.run(f"'{sys.executable}' -W error app.py")
-    assert_bars(np.fromfile("out.raw", np.uint8).reshape(*SIZE[::-1], 3), BARS)
+    for each, fourcc in itertools.product(controls, ["BGR3", "YUYV"]):
+        assert_bars(np.fromfile(f"{each}.{fourcc}", np.uint8).reshape(*SIZE[::-1], 3), BARS)

@@ -16,6 +16,7 @@ import numpy as np
 from underglass.camera.state import CameraState, is_level
 from underglass.errors import SettingError, SourceError
 from underglass.sources.driver import Calibrated, Driver, Mode
+from underglass.sources.v4l2_format import DriverFormat
 from underglass.streams.source import IDLE, SourceInfo
 
 DEVICES = Path("/dev")
@@ -43,6 +44,9 @@ class Webcam(Driver):
         self._scales: dict[str, Callable[[float], float]] = {}
         self._multiples = dict.fromkeys(_CONTROLS, 1.0)
         self._ask_for(mode)
+        self._format = DriverFormat.of(Path(name)) if sys.platform == "linux" else None
+        if self._format:
+            self._capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
         rate = max(self._capture.get(cv2.CAP_PROP_FPS), 0) or None
         self.info = SourceInfo(name, "rgb", rate, transfer="srgb")
         self._compare_with(mode)
@@ -50,9 +54,9 @@ class Webcam(Driver):
     def __iter__(self) -> Iterator[Any]:
         failures = 0
         while failures < _MAX_FAILURES_IN_A_ROW:
-            succeeded, bgr = self._capture.read()
-            failures = 0 if succeeded else failures + 1
-            yield self._labelled(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)) if succeeded else IDLE
+            rgb = self._read()
+            failures = failures + 1 if rgb is None else 0
+            yield IDLE if rgb is None else self._labelled(rgb)
         raise SourceError(f"{self.info.name} stopped giving frames; check its cable")
 
     def close(self) -> None:
@@ -66,6 +70,14 @@ class Webcam(Driver):
             if scale is not None:
                 self._scales[name] = scale
         self.info = replace(self.info, reports=tuple(self._scales))
+
+    def _read(self) -> Any:
+        succeeded, frame = self._capture.read()
+        if not succeeded:
+            return None
+        if self._format:
+            return self._format.to_rgb(np.asarray(frame, np.uint8))
+        return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
     def _labelled(self, frame: Any) -> Any:
         if not self._scales:

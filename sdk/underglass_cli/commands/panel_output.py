@@ -74,6 +74,8 @@ class ProfileOutput:
         found.profile.save(self.path)
         for label, text in summary(found.profile):
             print(f"{label}: {text}")
+        if not found.profile.info.sensor_mode.size:
+            print("Frame size: unknown; give --sensor-mode WxH, or the kernel is never rescaled")
         if found.check is not None:
             print(f"Check: {found.check}")
         for warning in found.warnings:
