@@ -3,7 +3,7 @@
 # On a GPU, add --minutes, and --set data.pixels_per_batch=1300000 for 16 clips in each step.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-steps_taken=98491
+steps_taken=118164
 
 # Each step would otherwise map and unmap its large arrays anew.
 export MALLOC_MMAP_THRESHOLD_=2000000000 MALLOC_TRIM_THRESHOLD_=4000000000

@@ -4,14 +4,16 @@ import subprocess
 import sys
 from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from benchmarks.aims import KERNEL, camera, flicker, gain, lead_at_a_high_gain
 from benchmarks.lamps import calibrated, run
-from tests.lamp_room import HEIGHT, WIDTH, in_bytes, profile, room, through
+from tests.lamp_room import HEIGHT, WIDTH, grating, in_bytes, profile, room, through
 from underglass import RgbRestorer
+from underglass.compile.panel.kernels import resampled
 from underglass.evaluation import evaluate
 from underglass.metrics import psnr
 from underglass.model_file import Model
@@ -51,6 +53,14 @@ def test_lower_precisions_take_the_panel_too(precision, most_lost):
 def test_a_lamp_stays_white(pitch, level):
     restored = camera(pitch).restore(in_bytes(through(room(level), KERNEL)))
     assert restored[68:73, 148:153].min() > 240
+
+
+def test_so_does_a_small_one_in_a_mode_that_halves_the_frame():
+    kernel = grating(12.0)
+    light = through(room(600, radius=3), kernel).clip(0, 1)
+    halved = cv2.resize(light, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    model = with_panel(Model.load("universal"), profile(resampled(kernel, 2)))
+    assert RgbRestorer(model).restore(in_bytes(halved))[35, 75].min() > 240
 
 
 def test_a_frame_without_lamps_gains_too():

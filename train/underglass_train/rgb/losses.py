@@ -92,7 +92,7 @@ def laplacian(planes: Tensor) -> Tensor:
 
 
 def restoration_losses(
-    prediction: Prediction, scene: Tensor, weights: LossWeights
+    prediction: Prediction, scene: Tensor, weights: LossWeights, dimmest_lamp: float = DIMMEST_LAMP
 ) -> dict[str, Tensor]:
     """Each term at full size, unweighted, and "loss": the weighted sum over terms and levels.
 
@@ -118,7 +118,7 @@ def restoration_losses(
         if weights.hf_udl and level < len(prediction.log_uncertainties):
             terms["hf_udl"] = hf_udl(image, target, prediction.log_uncertainties[level].float())
         if weights.lamps and not level:
-            terms["lamps"] = mean_where((1 - image).relu(), scene > DIMMEST_LAMP)
+            terms["lamps"] = mean_where((target - image).relu(), scene > dimmest_lamp)
         for name, term in terms.items():
             total = total + level_weight * getattr(weights, name) * term
         if not level:

@@ -131,8 +131,8 @@ def soiled(kernels: Tensor, draws: Draws) -> Tensor:
     radii = torch.hypot(line[:, None], line)
     # Some were measured badly: lobes that are off by half, by colour, by distance and each alone.
     wrong = (
-        draws.uniform(-0.5, 0.5)
-        + draws.normal(0.2, 3)
+        draws.uniform(-0.7, 0.5)
+        + draws.normal(0.3, 3)
         + draws.normal(0.25) * (radii / 25 + 0.1).log()
     )
     wrong = wrong + draws.uniform(0, 1.2) * (draws.field((len(line), len(line)), 24) - 0.5)

@@ -36,10 +36,10 @@ from underglass_train.task import Batch
 
 BLIND_SHARE = 0.33
 _PROCESSED_SHARE = 0.45
-_HALVED_SHARE, _PANELS_PER_HALVED = 0.22, 2
+_HALVED_SHARE, _PANELS_PER_HALVED = 0.33, 2
 """A camera's smaller modes scale the frame down after it has clipped, which dims the lobes."""
 _UNCLIPPED_SHARE = 0.12
-_BARE_SHARE = 0.3
+_BARE_SHARE = 0.4
 """Of the frames whose panel is not known, so many have none."""
 _BLIND_BRIGHTENING = 1.12
 """Automatic exposure counts the flare too, so it makes up for most of the dimming, but not all."""
@@ -109,7 +109,7 @@ class RoomSimulator:
         chosen = draws.index(self._halved if is_halved else self._count)
         blind = draws.chance(0 if is_own else blind_share)
         bare = blind & draws.chance(_BARE_SHARE)
-        processed = draws.chance(0 if is_own else 0.6 if is_halved else _PROCESSED_SHARE)
+        processed = draws.chance(0 if is_own else 0.7 if is_halved else _PROCESSED_SHARE)
         unclipped = draws.chance(0 if is_halved else _UNCLIPPED_SHARE) & ~processed
         is_linear = draws.chance(0.08)
         processing = Processing.draw(~blind, draws)

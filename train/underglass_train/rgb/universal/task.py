@@ -53,8 +53,7 @@ _VEIL = 0.2
 _WEIGHTS = {
     "highlight_loss": 5.0,
     "signal_loss": 9.0,
-    "white_loss": 15.0,
-    "scar_loss": 100.0,
+    "scar_loss": 350.0,
     "shadow_loss": 110.0,
     "pattern_loss": 8.0,
     "veiled_loss": 20.0,
@@ -160,7 +159,8 @@ class RoomTask(Task):
         # Past the colour matrix, a camera cuts off what falls below black.
         restored = restored + (-restored).relu() * (clean == 0)
         prediction = Prediction((restored,), (found.log_uncertainty,))
-        losses = restoration_losses(prediction, clean, self._weights)
+        # In a frame that a camera has processed or halved, a lamp is no more than white.
+        losses = restoration_losses(prediction, clean, self._weights, _NEARLY_CLIPPED)
         target = _shown(clean)
         capture = _shown(recoloured(batch["look"], batch["captured"][-1]))
         result = encode_srgb(restored.clamp_max(1))
@@ -171,8 +171,6 @@ class RoomTask(Task):
         extra = {
             "highlight_loss": mean_where((restored - _compressed(clean)).abs(), highlights),
             "signal_loss": mean_where(after.sum(1, keepdim=True), batch["signals"]),
-            # In a frame that a camera has processed or halved, a lamp is no more than white.
-            "white_loss": mean_where((target - result).relu(), target > _NEARLY_CLIPPED),
             "scar_loss": ((after - before).mean(1) - _SCAR).relu().mean(),
             "shadow_loss": shadows.mean(),
             "pattern_loss": patterns.mean(),

@@ -13,6 +13,7 @@ from underglass_train.rgb.universal.cells import (
     TOE,
     View,
     grey,
+    grey_samples,
     local_mean,
     shade,
     times_colours,
@@ -25,6 +26,8 @@ _ROUGH = 0.12
 """Flare whose edges are this strong leaves an error as large as a scene's own detail."""
 _LEAST_LAMP = 0.2
 """Of the brightest light nearby. Whatever is much dimmer is more likely a part of its glow."""
+_CORE, _DIMMEST_CORE = 0.7, 5.0
+"""Surely a lamp: this share of the brightest light within about 24 px, and so many full scales."""
 _DARKEST = -0.05
 
 
@@ -50,6 +53,8 @@ class Cleared(NamedTuple):
     """How much of the capture's finest detail belongs to the scene."""
     lit: Tensor
     """`lamps`, for each cell."""
+    cores: Tensor
+    """(N, 4, h, w), at half size: 1 or more where there is surely a lamp."""
 
 
 class Clearing(nn.Module):
@@ -101,7 +106,7 @@ class Clearing(nn.Module):
         slope = 1 / (2 * mean + level)
         fine = _less(root, mean), times_colours(lobes, slope)
         broad = mean - (around + TOE).sqrt(), level * slope
-        return Cleared(cast, visible, lamps, *fine, *broad, sureness, detail, lit)
+        return Cleared(cast, visible, lamps, *fine, *broad, sureness, detail, lit, _cores(sources))
 
 
 def surroundings(total: Tensor, weight: Tensor, usual: float) -> Tensor:
@@ -111,6 +116,14 @@ def surroundings(total: Tensor, weight: Tensor, usual: float) -> Tensor:
     far = resize((total + usual * 0.003) / (weight + 0.003), near.shape[2:])
     total, weight = local_mean(near).chunk(2, dim=1)
     return (total + 0.1 * far) / (weight + 0.1)
+
+
+def _cores(sources: Tensor) -> Tensor:
+    """Until the search has settled, clipped lobes hold some of the light too."""
+    samples = grey_samples(sources)
+    top = functional.max_pool2d(functional.max_pool2d(grey(samples), 4), 3, 1, 1)
+    least = (_CORE * functional.interpolate(top, scale_factor=4.0)).clamp_min(_DIMMEST_CORE)
+    return (samples / least).clamp_max(2.0)
 
 
 def _less(cells: Tensor, colours: Tensor) -> Tensor:

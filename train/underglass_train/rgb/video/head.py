@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from underglass.vocabulary import Precision
 from underglass_calibration.panel.inverting.cells import CHANNELS
@@ -38,7 +39,8 @@ class Draft(NamedTuple):
     lobes: Tensor
     swell: Tensor
     glow: Tensor
-    """These four are as in `Cleared`."""
+    cores: Tensor
+    """These five are as in `Cleared`."""
     overflow: Tensor
     is_lamp: Tensor
     is_peak: Tensor
@@ -67,6 +69,7 @@ class Head(nn.Module):
         self.fill = Projection(width, 4, zeroed=True, step=3)
         self.recolour = Projection(width, 5, zeroed=True, step=2)
         self.spare = Projection(width, 2, zeroed=True, step=3)
+        self.widen = Projection(width, 1, zeroed=True, step=6)
         self.resample = Resampling()
 
     def forward(self, features: Tensor, draft: Draft, broad: Tensor) -> tuple[Tensor, Tensor]:
@@ -94,10 +97,21 @@ class Head(nn.Module):
             + times_colours(self.resample.from_coarse(filling), (1 - held) * filled)
         )
         picture = (picture.unflatten(1, (3, -1)) + (own * bleached * hue)[:, :, None]).flatten(1, 2)
-        picture = picture.clamp(0.0, BRIGHTEST**0.5)
+        picture = picture.maximum(self._lamps(features, draft)).clamp_max(BRIGHTEST**0.5)
         # Of the light above full scale, only a lamp's own comes out.
         kept = 6 * (4 * highlight - 1).sigmoid() * draft.is_lamp + draft.is_peak
         return picture * picture - TOE + times_colours(draft.overflow, kept), unsure
+
+    def _lamps(self, features: Tensor, draft: Draft) -> Tensor:
+        """The lamps as they were captured, which is the darkest that the picture may be.
+
+        The U-Net may count more as a lamp, but not less: it would wipe small ones out as lobes.
+        """
+        cores = draft.cores * (1 + 5 * (self.widen(features) - 3).sigmoid())
+        cores = functional.pixel_shuffle(cores.clamp_max(2.0), 2)
+        cores = functional.interpolate(cores, scale_factor=2.0, mode="bilinear").clamp_max(1.0)
+        samples = functional.pixel_unshuffle(cores, CELL)
+        return (draft.captured.unflatten(1, (3, -1)) * samples[:, None]).flatten(1, 2)
 
     def _filling(self, features: Tensor, colours: Tensor, unsure: Tensor) -> tuple[Tensor, Tensor]:
         """How far each cell gives way to the sound ones around it, and their colour.

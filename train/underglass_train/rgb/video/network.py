@@ -216,6 +216,7 @@ class VideoUcmNet(PanelNetwork):
             lobes=cleared.lobes,
             swell=cleared.swell,
             glow=cleared.glow,
+            cores=cleared.cores,
             overflow=overflow,
             is_lamp=(4 * cleared.lit / (view.coarse_clipped + 0.01) - 2).clamp(0.0, 1.0),
             is_peak=is_peak_in(view),
