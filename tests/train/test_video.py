@@ -66,7 +66,7 @@ def test_it_finds_how_bright_a_lamp_is(level):
     assert 4 * a_second_of(level)[-1].flare.sources.sum().item() == pytest.approx(true, rel=0.3)
 
 
-MISSED = pytest.mark.xfail(strict=True, reason="5% too bright at first, and 23% once settled")
+MISSED = pytest.mark.xfail(strict=True, reason="a dim lamp settles too bright")
 
 
 @pytest.mark.parametrize("level", [pytest.param(8, marks=MISSED), 150])

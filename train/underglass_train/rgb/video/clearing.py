@@ -28,6 +28,7 @@ _LEAST_LAMP = 0.2
 """Of the brightest light nearby. Whatever is much dimmer is more likely a part of its glow."""
 _CORE, _DIMMEST_CORE = 0.7, 5.0
 """Surely a lamp: this share of the brightest light within about 24 px, and so many full scales."""
+_SURE_AGE = 0.22
 _DARKEST = -0.05
 
 
@@ -106,7 +107,9 @@ class Clearing(nn.Module):
         slope = 1 / (2 * mean + level)
         fine = _less(root, mean), times_colours(lobes, slope)
         broad = mean - (around + TOE).sqrt(), level * slope
-        return Cleared(cast, visible, lamps, *fine, *broad, sureness, detail, lit, _cores(sources))
+        return Cleared(
+            cast, visible, lamps, *fine, *broad, sureness, detail, lit, _cores(sources, flare)
+        )
 
 
 def surroundings(total: Tensor, weight: Tensor, usual: float) -> Tensor:
@@ -118,12 +121,13 @@ def surroundings(total: Tensor, weight: Tensor, usual: float) -> Tensor:
     return (total + 0.1 * far) / (weight + 0.1)
 
 
-def _cores(sources: Tensor) -> Tensor:
-    """Until the search has settled, clipped lobes hold some of the light too."""
+def _cores(sources: Tensor, flare: Flare) -> Tensor:
+    """In the first rounds, clipped lobes are taken to be nearly as bright as their lamp."""
+    age = (flare.standing[:, 1:] + 1) / 2
     samples = grey_samples(sources)
     top = functional.max_pool2d(functional.max_pool2d(grey(samples), 4), 3, 1, 1)
     least = (_CORE * functional.interpolate(top, scale_factor=4.0)).clamp_min(_DIMMEST_CORE)
-    return (samples / least).clamp_max(2.0)
+    return (samples / least).clamp_max(2.0) * (age / _SURE_AGE).clamp(0.4, 1.0)
 
 
 def _less(cells: Tensor, colours: Tensor) -> Tensor:
